@@ -1,0 +1,26 @@
+"""Labels and embeddings from few labels and more data than fits one machine."""
+
+from importlib import import_module
+from typing import Any
+
+__version__ = "0.1.0"
+
+# Imported on first use: the numerical libraries take seconds to load.
+_HOMES = {
+    "FME": "scalefme.fme.fme",
+    "Graph": "scalefme.graph.graph",
+    "knn_graph": "scalefme.graph.build",
+    "load": "scalefme.loading",
+}
+
+__all__ = sorted(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'scalefme' has no attribute {name!r}")
+    return getattr(import_module(_HOMES[name]), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,0 +1,1 @@
+"""Sources as row shards, labels, validation, zarr stores and model files."""

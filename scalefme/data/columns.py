@@ -1,0 +1,56 @@
+"""Per-row arrays that stay where they are until someone reads them."""
+
+import uuid
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from scalefme.engine.shards import Shard, Sharded
+from scalefme.engine.tables import Matrix
+
+
+def _read_block(shard: Shard, name: str, dtype: np.dtype, owner: Any) -> np.ndarray:
+    # `owner` is an argument so that the Dask graph keeps a temporary folder alive.
+    return shard.read()[name].astype(dtype)
+
+
+@dataclass(frozen=True, eq=False)
+class Column:
+    """One column of a sharded table."""
+
+    table: Sharded
+    name: str
+    dtype: np.dtype
+    row_shape: tuple[int, ...] = ()
+    sparse: bool = False
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return (len(self.table), *self.row_shape)
+
+    def read(self) -> Matrix:
+        return self.table.select(self.name).read()[self.name].astype(self.dtype)
+
+    def to_dask(self) -> Any:
+        import dask.array as da
+        from dask.task_spec import Task
+
+        name = f"{self.name}-{uuid.uuid4().hex}"
+        graph = {}
+        for index, shard in enumerate(self.table.shards):
+            key = (name, index, *(0 for _ in self.row_shape))
+            graph[key] = Task(key, _read_block, shard, self.name, self.dtype, self.table.owner)
+        chunks = (tuple(np.diff(self.table.bounds).tolist()), *((n,) for n in self.row_shape))
+        return da.Array(graph, name, chunks, meta=np.empty((0,) * len(chunks), self.dtype))
+
+
+def as_array(values: Column | np.ndarray) -> Any:
+    """What users get: a NumPy array if it is in memory, and otherwise a lazy Dask array."""
+    return values.to_dask() if isinstance(values, Column) else values
+
+
+def as_table(values: Column | Matrix, name: str) -> Sharded:
+    if isinstance(values, Column):
+        return values.table.select(**{name: values.name})
+    return Sharded.of({name: values})

@@ -1,0 +1,104 @@
+"""Fitted estimators as zarr groups. Loading one runs no code from it."""
+
+import os
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from sklearn.base import BaseEstimator
+from sklearn.utils.validation import check_is_fitted
+
+import scalefme
+from scalefme.data.columns import Column, as_array
+
+
+class PerRow:
+    """A fitted attribute with one entry for each training row."""
+
+    def __init__(self, name: str) -> None:
+        self.name = name
+
+    def __get__(self, estimator: Any, owner: type | None = None) -> Any:
+        if estimator is None:
+            return self
+        check_is_fitted(estimator)
+        return as_array(estimator._per_row[self.name])
+
+
+def _plain(value: Any) -> Any:
+    """A parameter or scalar as JSON. Mappings become pairs, since JSON's keys are only text."""
+    if isinstance(value, np.ndarray | np.generic):
+        return value.tolist()
+    if isinstance(value, Mapping):
+        return {"items": [_plain(item) for item in value.items()]}
+    if isinstance(value, list | tuple):
+        return [_plain(item) for item in value]
+    if isinstance(value, os.PathLike):
+        return os.fspath(value)
+    return None if isinstance(value, np.random.RandomState) else value
+
+
+def _is_array(value: Any) -> bool:
+    return isinstance(value, Column | np.ndarray) or sparse.issparse(value)
+
+
+class Estimator(BaseEstimator):
+    """An estimator whose fitted state is its attributes that end in `_`, and two dictionaries."""
+
+    _per_row: dict[str, Any]  # arrays in the input's row order
+    _state: dict[str, Any]  # what predictions need beyond the public attributes
+
+    def save(self, path: Any, *, overwrite: bool = False) -> None:
+        """Write the fitted estimator as a zarr group, which `scalefme.load` reads.
+
+        The path holds either the complete result or what it held before, even if writing fails.
+        """
+        from scalefme.data.zarr_writing import new_store, write_array
+
+        check_is_fitted(self)
+        fitted = {name: value for name, value in vars(self).items() if name.endswith("_")}
+        entries = (
+            self._per_row
+            | {f"fitted/{name}": value for name, value in fitted.items()}
+            | {f"state/{name}": value for name, value in self._state.items()}
+        )
+        arrays = {name: value for name, value in entries.items() if _is_array(value)}
+        description = {
+            "estimator": type(self).__name__,
+            "parameters": {name: _plain(value) for name, value in self.get_params().items()},
+            "scalars": {name: _plain(entries[name]) for name in entries if name not in arrays},
+            "arrays": {
+                name: {"dtype": value.dtype.str, "lazy": isinstance(value, Column)}
+                for name, value in arrays.items()
+            },
+        }
+        with new_store(path, overwrite, "model", description) as group:
+            for name, value in arrays.items():
+                write_array(group, name, value)
+
+
+def load_model(path: Any) -> Any:
+    from scalefme.data.zarr_reading import member, open_ours, stored_column
+
+    group, description = open_ours(path, "model")
+    name = description["estimator"]
+    kind = getattr(scalefme, name) if name in scalefme.__all__ else None
+    if not (isinstance(kind, type) and issubclass(kind, Estimator)):
+        raise ValueError(f"{path} holds a {name!r}, which this scalefme does not have.")
+    parameters = {
+        name: dict(value["items"]) if isinstance(value, dict) else value
+        for name, value in description["parameters"].items()
+    }
+    estimator = kind(**parameters)
+    estimator._per_row, estimator._state = {}, {}
+    entries = dict(description["scalars"])
+    for name, layout in description["arrays"].items():
+        column = replace(stored_column(member(group, name), "values"), dtype=np.dtype(layout["dtype"]))
+        entries[name] = column if layout["lazy"] else column.read()
+    homes = {"": estimator._per_row, "fitted": vars(estimator), "state": estimator._state}
+    for name, value in entries.items():
+        home, _, key = name.rpartition("/")
+        homes[home][key] = value
+    return estimator

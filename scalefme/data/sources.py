@@ -1,0 +1,189 @@
+"""What users pass as X, opened quickly and then cut into row shards."""
+
+import math
+import os
+import sys
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from scalefme.data.columns import Column
+from scalefme.engine import tables
+from scalefme.engine.cluster import Resources
+from scalefme.engine.job import Job, write_shard
+from scalefme.engine.shards import Sharded
+from scalefme.engine.tables import Matrix, Table
+
+# Row numbers are 32-bit.
+MOST_ROWS = 2**31 - 1
+
+
+def is_instance(value: Any, module: str, name: str) -> bool:
+    """`isinstance` without importing a slow module, which the value's maker would have done."""
+    return module in sys.modules and isinstance(value, getattr(sys.modules[module], name))
+
+
+def is_path(value: Any) -> bool:
+    return isinstance(value, str | os.PathLike)
+
+
+def working_dtype(dtype: np.dtype) -> np.dtype:
+    """The type in which features are held. Integers stay integers: they are smaller."""
+    if dtype.kind not in "biuf":
+        raise ValueError(f"X must hold real numbers, and holds {dtype}.")
+    if dtype.kind == "f":
+        return np.dtype(np.float32 if dtype.itemsize <= 4 else np.float64)
+    return np.dtype(np.uint8) if dtype.kind == "b" else dtype.newbyteorder("=")
+
+
+def _tidy(table: Table, dtype: np.dtype) -> Table:
+    if not sparse.issparse(table["X"]):
+        return {"X": np.asarray(table["X"], dtype=dtype)}
+    X = sparse.csr_array(table["X"], dtype=dtype)
+    if not X.has_canonical_format:
+        X = X.copy()
+        X.sum_duplicates()
+    return {"X": X}
+
+
+def _write_dask_block(scratch: Any, block: Matrix, prepare: Any, rows: int) -> list[tuple]:
+    table = prepare(block)
+    return [
+        write_shard(scratch, tables.take(table, slice(start, start + rows)))
+        for start in range(0, tables.length(table), rows)
+    ]
+
+
+def spill(job: Job, array: Any, prepare: Any, rows: int) -> Sharded:
+    """Compute a Dask array once, into scratch space. `prepare` turns a block into a table.
+
+    Left lazy, its blocks would be recomputed on every pass, or stay in memory between passes.
+    """
+    import dask
+
+    blocks = array.rechunk(dict.fromkeys(range(1, array.ndim), -1)).to_delayed().ravel()
+    write = dask.delayed(_write_dask_block, pure=False)
+    written = dask.compute(*(write(job.scratch, block, prepare, rows) for block in blocks))
+    shards = [shard for block in written for shard, _ in block]
+    return Sharded(np.cumsum([0, *(count for block in written for _, count in block)]), shards)
+
+
+@dataclass(frozen=True, eq=False)
+class Rows:
+    """Features in row shards: a table with the one column "X"."""
+
+    table: Sharded
+    n_features: int
+    dtype: np.dtype
+    sparse: bool
+    row_bytes: float
+
+    def __len__(self) -> int:
+        return len(self.table)
+
+    def column(self) -> Column:
+        return Column(self.table, "X", self.dtype, (self.n_features,), self.sparse)
+
+
+@dataclass(frozen=True, eq=False)
+class Source:
+    """X, with what can be known without reading it. `y` and `ids` come from a stored data set."""
+
+    data: Any
+    shape: tuple
+    dtype: np.dtype
+    sparse: bool
+    row_bytes: float
+    in_memory: bool
+    y: Any = None
+    ids: Column | None = None
+
+    @property
+    def n_bytes(self) -> float:
+        return math.inf if math.isnan(self.shape[0]) else self.shape[0] * self.row_bytes
+
+    def tidy(self, block: Matrix) -> Table:
+        return _tidy({"X": block}, self.dtype)
+
+    def rows(self, job: Job) -> Rows:
+        """Shards that the job's workers can read."""
+        if is_instance(self.data, "dask.array", "Array"):
+            rows = job.resources.shard_rows(MOST_ROWS, self.row_bytes)
+            table = spill(job, self.data, replace(self, data=None).tidy, rows)
+        else:
+            table = job.reachable(self.shards(job.resources))
+        _check_shape((len(table), self.shape[1]))
+        return Rows(table, self.shape[1], self.dtype, self.sparse, self.row_bytes)
+
+    def shards(self, resources: Resources) -> Sharded:
+        if self.in_memory:
+            bounds = resources.shard_bounds(self.shape[0], self.row_bytes)
+            return Sharded.of({"X": self.data}).recut(bounds).map(_tidy, self.dtype)
+        return self.data.column("X", resources).table.map(_tidy, self.dtype)
+
+
+def _check_shape(shape: tuple) -> None:
+    if len(shape) != 2:
+        raise ValueError(f"X must have one row a sample, in two dimensions; its shape is {shape}.")
+    if 0 in shape:
+        raise ValueError(f"X is empty: its shape is {shape}.")
+    if shape[0] > MOST_ROWS:
+        raise ValueError(f"X has {shape[0]:,} rows; the limit is {MOST_ROWS:,}.")
+
+
+def _open_zarr(node: Any) -> Source:
+    import zarr
+
+    from scalefme.data.zarr_reading import StoredMatrix, stored_column
+
+    y = ids = None
+    if isinstance(node, zarr.Group) and "indptr" not in node:
+        if "X" not in node:
+            raise ValueError(f"{node.store_path} has no array X; it holds {sorted(node)}.")
+        y = node.get("y")
+        ids = stored_column(node["ids"], "ids") if "ids" in node else None
+        node = node["X"]
+    matrix = StoredMatrix.of(node)
+    _check_shape(matrix.shape)
+    if ids is not None and ids.shape != matrix.shape[:1]:
+        raise ValueError(f"X has {matrix.shape[0]} rows, and ids has shape {ids.shape}.")
+    dtype = working_dtype(matrix.data.dtype)
+    is_sparse = matrix.indptr is not None
+    return Source(matrix, matrix.shape, dtype, is_sparse, matrix.row_bytes, False, y, ids)
+
+
+def _open_dask(array: Any) -> Source:
+    _check_shape(array.shape)
+    dtype = working_dtype(array.dtype)
+    is_sparse = sparse.issparse(array._meta)
+    # How full sparse blocks are is unknown until they are computed.
+    entries = min(array.shape[1], 256) if is_sparse else array.shape[1]
+    return Source(array, array.shape, dtype, is_sparse, entries * max(4, dtype.itemsize), False)
+
+
+def _open_memory(X: Any) -> Source:
+    from sklearn.utils import check_array
+
+    X = check_array(X, accept_sparse="csr", ensure_all_finite=False, input_name="X")
+    _check_shape(X.shape)
+    dtype = working_dtype(X.dtype)
+    entries = 2 * X.nnz / X.shape[0] + 1 if sparse.issparse(X) else X.shape[1]
+    return Source(X, X.shape, dtype, sparse.issparse(X), entries * max(4, dtype.itemsize), True)
+
+
+def open_source(X: Any) -> Source:
+    if isinstance(X, Source):
+        return X
+    if is_path(X):
+        from scalefme.data.zarr_reading import open_store
+
+        return _open_zarr(open_store(X))
+    if is_instance(X, "zarr", "Array") or is_instance(X, "zarr", "Group"):
+        return _open_zarr(X)
+    if is_instance(X, "dask.dataframe", "DataFrame"):
+        return _open_dask(X.to_dask_array())
+    if is_instance(X, "dask.array", "Array"):
+        return _open_dask(X)
+    return _open_memory(X)

@@ -1,0 +1,1 @@
+"""Tasks, shards, the shuffle and kept stages: what every method runs on."""

@@ -1,0 +1,55 @@
+"""Checkpoints of an iterative solver's state.
+
+They make a solve resumable, and they cut Dask's history, which would otherwise grow with every
+iteration and be replayed whole after the loss of a worker.
+"""
+
+import time
+from typing import Any
+
+from scalefme.engine.cluster import setting
+from scalefme.engine.job import Job, digest, keep
+from scalefme.engine.progress import say
+from scalefme.engine.shards import Sharded
+from scalefme.engine.tasks import Blocks
+
+_SECONDS = 120
+
+
+def _reopen(kept: Sharded, like: Blocks) -> Blocks:
+    state = kept.blocks.detached()
+    for block, model in zip(state, like, strict=True):
+        block.place = model.place
+    return state
+
+
+class Checkpoints:
+    def __init__(self, job: Job, name: str, *layout: Any) -> None:
+        self._job = job
+        self._name = name
+        self._label = f"{name}-{digest(*layout)}"
+        self._iteration = 0
+        self._time = time.monotonic()
+
+    def resume(self, like: Blocks) -> tuple[Blocks, dict[str, Any]] | None:
+        """The last state, placed like the blocks `like`, and the scalars that were saved with it."""
+        saved = self._job.recall(self._label)
+        if saved is None:
+            return None
+        self._iteration = saved["iteration"]
+        say(f"{self._name}: resumed from the workdir at iteration {self._iteration}")
+        return _reopen(saved.pop("state"), like), saved
+
+    def offer(self, state: Blocks, iteration: int, **scalars: Any) -> Blocks:
+        """`state`, one table a block. When a checkpoint is due, its blocks have no history."""
+        if (
+            iteration - self._iteration < setting("checkpoint-iterations", 40)
+            and time.monotonic() - self._time < _SECONDS
+        ):
+            return state
+        scratch = self._job.space(f"{self._label}-{iteration}")
+        kept = keep(scratch, state)
+        self._job.record(self._label, {"state": kept, "iteration": iteration, **scalars}, scratch)
+        self._job.space(f"{self._label}-{self._iteration}").remove()
+        self._iteration, self._time = iteration, time.monotonic()
+        return _reopen(kept, state)

@@ -1,0 +1,94 @@
+"""The active Dask client, if any, and the sizes that its resources allow."""
+
+import math
+import sys
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any
+
+import dask.config
+import numpy as np
+import psutil
+from dask.system import CPU_COUNT
+
+_MIB = 2**20
+# Below this many rows a partition's work costs less than scheduling it.
+_LEAST_PARTITION_ROWS = 8192
+# Above this many entries, one solver vector's temporaries crowd a worker.
+_MOST_PARTITION_ENTRIES = 2_500_000
+_LEAST_SHARD_BYTES = 4 * _MIB
+_MOST_SHARD_BYTES = 64 * _MIB
+MOST_SHARD_ROWS = 2**17
+
+
+def setting(name: str, default: Any = None) -> Any:
+    """An override from Dask's configuration, under `scalefme`."""
+    return dask.config.get(f"scalefme.{name}", default)
+
+
+def active_client() -> Any:
+    # No client can exist unless the caller has imported distributed, which is slow to import.
+    if "distributed" not in sys.modules:
+        return None
+    try:
+        return sys.modules["distributed"].default_client()
+    except ValueError:
+        return None
+
+
+def local_threads() -> int:
+    return dask.config.get("num_workers", None) or CPU_COUNT
+
+
+def threads_here() -> int:
+    """How many threads the process that runs this task may use."""
+    if "distributed" in sys.modules:
+        with suppress(ValueError):
+            return sys.modules["distributed"].get_worker().state.nthreads
+    return local_threads()
+
+
+def even_bounds(n_rows: int, count: int) -> np.ndarray:
+    """The edges of `count` ranges of nearly equal length, none of them empty."""
+    count = max(1, min(count, n_rows))
+    return np.arange(count + 1, dtype=np.int64) * n_rows // count
+
+
+@dataclass(frozen=True)
+class Resources:
+    threads: int
+    thread_memory: float
+
+    @classmethod
+    def available(cls) -> "Resources":
+        client = active_client()
+        machine = psutil.virtual_memory().total
+        if client is None:
+            return cls(local_threads(), machine / 2 / local_threads())
+        if not client.nthreads():
+            client.wait_for_workers(1)
+        workers = client.scheduler_info(n_workers=-1)["workers"].values()
+        memory = min((w["memory_limit"] or machine / len(workers)) / w["nthreads"] for w in workers)
+        return cls(sum(worker["nthreads"] for worker in workers), memory)
+
+    def holds(self, n_bytes: float) -> bool:
+        """Whether data of this size can stay in memory beside a solver's state."""
+        return n_bytes <= setting("memory-share", 0.3) * self.threads * self.thread_memory
+
+    def shard_rows(self, n_rows: int, row_bytes: float) -> int:
+        """How many rows a task should read at once."""
+        size = np.clip(
+            n_rows * row_bytes / (4 * self.threads),
+            _LEAST_SHARD_BYTES,
+            min(_MOST_SHARD_BYTES, self.thread_memory / 32),
+        )
+        return setting("shard-rows") or int(np.clip(size / row_bytes + 1, 1, MOST_SHARD_ROWS))
+
+    def shard_bounds(self, n_rows: int, row_bytes: float) -> np.ndarray:
+        return even_bounds(n_rows, math.ceil(n_rows / self.shard_rows(n_rows, row_bytes)))
+
+    def partition_bounds(self, n_rows: int, n_columns: int) -> np.ndarray:
+        """The row ranges of a solver's state: one a thread, and more only to fit memory."""
+        rounds = math.ceil(n_rows * max(n_columns, 10) / _MOST_PARTITION_ENTRIES / self.threads)
+        count = min(rounds * self.threads, n_rows // _LEAST_PARTITION_ROWS)
+        return even_bounds(n_rows, setting("partitions") or count)

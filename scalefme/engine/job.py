@@ -1,0 +1,187 @@
+"""One fit's surroundings: resources, progress, scratch space, and stages that can be resumed."""
+
+import hashlib
+import uuid
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from contextvars import ContextVar
+from dataclasses import replace
+from typing import Any, TypeVar
+
+import numpy as np
+
+from scalefme import __version__
+from scalefme.engine import tables
+from scalefme.engine.cluster import Resources, active_client
+from scalefme.engine.execution import gather
+from scalefme.engine.markers import read_marker, write_marker
+from scalefme.engine.progress import Progress, say
+from scalefme.engine.scratch import Folder, Scratch, TemporaryFolder, absolute_url
+from scalefme.engine.shards import Shard, Sharded, read
+from scalefme.engine.tables import Table
+from scalefme.engine.tasks import Blocks, Node
+
+T = TypeVar("T")
+
+# A fit holds about this many copies of its input at its peak.
+_COPIES = 3
+
+_outer_scope: ContextVar[ExitStack | None] = ContextVar("outer_scope", default=None)
+
+
+def digest(*values: Any) -> str:
+    """A short name that changes with any of `values`."""
+    plain = [value.tolist() if isinstance(value, np.ndarray) else value for value in values]
+    return hashlib.blake2b(repr(plain).encode(), digest_size=10).hexdigest()
+
+
+@contextmanager
+def results_end_here() -> Iterator[None]:
+    """Treat the results of jobs inside as scratch, and clean up only when this block ends.
+
+    A fit followed by a save can then resume even if the save is what fails.
+    """
+    with ExitStack() as scope:
+        token = _outer_scope.set(scope)
+        try:
+            yield
+        finally:
+            _outer_scope.reset(token)
+
+
+def write_shard(scratch: Scratch, table: Table) -> tuple[Shard, int]:
+    return scratch.write(table), tables.length(table)
+
+
+def keep(scratch: Scratch, blocks: Blocks) -> Sharded:
+    """Compute one table a block, and keep them where a lost worker cannot take them along."""
+    shards, lengths = zip(*gather(write_shard, scratch, blocks), strict=True)
+    return Sharded(np.cumsum([0, *lengths]), list(shards))
+
+
+def _visible(folder: Folder) -> bool:
+    fs, path = folder.location
+    fs.invalidate_cache()
+    return fs.exists(path)
+
+
+class Job:
+    """Use as a context manager. `input_bytes` decides whether scratch data can stay in memory."""
+
+    def __init__(self, input_bytes: float, workdir: Any = None, verbose: bool = False) -> None:
+        self.resources = Resources.available()
+        self.progress = Progress(bool(verbose))
+        self._client = active_client()
+        self._workdir = None if workdir is None else Folder(absolute_url(workdir))
+        self._in_memory = not (self._client or workdir) and self.resources.holds(
+            _COPIES * input_bytes
+        )
+        self._name = uuid.uuid4().hex
+        self._temporary: TemporaryFolder | None = None
+        self._stages: Folder | None = None
+        self.scratch = Scratch()  # for what no stage refers to
+
+    def __enter__(self) -> "Job":
+        if self._workdir:
+            self.scratch = self._workdir.child(f"scalefme-scratch/{self._name}")
+        elif not self._in_memory:
+            self._temporary = TemporaryFolder()
+            self.scratch = self._temporary.folder
+        if self._client and isinstance(self.scratch, Folder):
+            self._check_shared(self.scratch)
+        return self
+
+    def _check_shared(self, folder: Folder) -> None:
+        folder.write({})  # an object store has no empty folders
+        answers = self._client.run(_visible, folder, on_error="ignore")
+        if blind := [worker for worker, visible in answers.items() if not visible]:
+            self._clean_up(ValueError)
+            raise ValueError(
+                f"Worker {blind[0]} cannot see {folder.url}. On several machines, pass a workdir "
+                "(--workdir) that the client and every worker can read and write."
+            )
+
+    def __exit__(self, error_type: type | None, *_: Any) -> None:
+        if error_type is None and (scope := _outer_scope.get()):
+            scope.push(self._clean_up)
+        else:
+            self._clean_up(error_type)
+
+    def _clean_up(self, error_type: type | None, *_: Any) -> None:
+        if self._temporary:
+            self._temporary.remove()
+        if self._workdir:
+            if error_type is None and self._stages:
+                self._stages.remove()
+            # After a failure, tasks may still be writing here; their error must not hide ours.
+            with suppress(OSError):
+                self.scratch.remove()
+                fs, path = self._workdir.location
+                fs.rmdir(f"{path}/scalefme-scratch")
+
+    def identify(self, *input_and_parameters: Any) -> None:
+        """Make stages resumable by a later job that has the same input and parameters."""
+        if self._workdir is None:
+            return
+        name = digest(__version__, *input_and_parameters)
+        self._stages = self._workdir.child(f"scalefme-scratch/{name}")
+        # A killed job could not remove its own scratch folder, so the next one does.
+        if abandoned := self.recall("scratch"):
+            self._workdir.child(f"scalefme-scratch/{uuid.UUID(abandoned).hex}").remove()
+        self.record("scratch", self._name, self._stages)
+
+    def recall(self, name: str) -> Any:
+        """What an earlier job recorded under `name`, if anything."""
+        return self._stages and read_marker(self._stages, name)
+
+    def record(self, name: str, result: Any, scratch: Scratch) -> None:
+        if self._stages:
+            assert isinstance(scratch, Folder)
+            write_marker(self._stages, name, result, scratch)
+
+    def space(self, name: str) -> Scratch:
+        """The scratch space of a stage."""
+        return (self._stages or self.scratch).child(name)
+
+    def stage(self, name: str, build: Callable[[Scratch], T], *layout: Any) -> T:
+        """The result of `build`, or the same result from an earlier job that was stopped.
+
+        `layout` is whatever else the result depends on, beyond the job's input and parameters.
+        """
+        label = f"{name}-{digest(*layout)}" if layout else name
+        if (result := self.recall(label)) is not None:
+            say(f"{name}: resumed from the workdir")
+            return result
+        self.space(label).remove()
+        scratch = self.space(label)
+        result = build(scratch)
+        self.record(label, result, scratch)
+        return result
+
+    def discard(self, name: str) -> None:
+        """Free a stage that nothing reads any more."""
+        if self._stages:
+            fs, path = self._stages.location
+            with suppress(FileNotFoundError):
+                fs.rm(f"{path}/{name}.json")
+        self.space(name).remove()
+
+    def lasting(self, blocks: Blocks) -> Sharded:
+        """Keep tables that must outlive the job, for as long as the caller can reach them."""
+        if self._in_memory or _outer_scope.get():
+            return keep(self.scratch, blocks)
+        if self._workdir:
+            return keep(self._workdir.child(f"scalefme-results/{uuid.uuid4().hex}"), blocks)
+        owner = TemporaryFolder()
+        return replace(keep(owner.folder, blocks), owner=owner)
+
+    def reachable(self, table: Sharded) -> Sharded:
+        """`table`, with rows that are in this process's memory put where workers can read them."""
+        if self._client is None:
+            return table
+        shards = [self.scratch.write(s.read()) if s.in_memory else s for s in table.shards]
+        return replace(table, shards=shards)
+
+    def share(self, table: Table) -> Node:
+        """Arrays that many tasks need, sent to each worker once."""
+        return Node(read, self.scratch.write(table)).cached()

@@ -1,0 +1,19 @@
+"""How loops that NumPy cannot express are compiled."""
+
+from collections.abc import Callable
+
+import numba
+import numpy as np
+
+
+def kernel(function: Callable) -> Callable:
+    """Compile on first use, keep the result on disk, and run without the GIL."""
+    # Reordering sums lets them vectorise; infinity and NaN keep their meaning.
+    return numba.njit(nogil=True, cache=True, fastmath={"reassoc", "contract"})(function)
+
+
+def frozen(array: np.ndarray) -> np.ndarray:
+    """A read-only, C-ordered view. numba would compile writable input a second time."""
+    view = np.ascontiguousarray(array).view()
+    view.flags.writeable = False
+    return view

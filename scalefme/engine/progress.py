@@ -1,0 +1,90 @@
+"""Progress on stderr: bars on a terminal, log lines elsewhere."""
+
+import sys
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+
+from tqdm import tqdm
+
+_SECONDS_BETWEEN_LINES = 15
+
+
+class Meter:
+    """The progress of one step, in tasks or in a solver's iterations."""
+
+    def __init__(self, name: str, shown: bool) -> None:
+        self._name = name
+        self._logged = shown and not sys.stderr.isatty()
+        self._bar = tqdm(
+            desc=name, total=0, unit="task", leave=False, disable=not shown or self._logged
+        )
+        self._done = self._total = 0
+        self._last_line = time.monotonic()
+        self.counts_tasks = shown
+        self.status = ""
+
+    def expect(self, tasks: int) -> None:
+        self._total += tasks
+        self._bar.total = self._total
+
+    def advance(self) -> None:
+        self._done += 1
+        self._bar.update()
+        self._log(f"{self._done} of {self._total} tasks")
+
+    def iterated(self, iteration: int, residual: float) -> None:
+        self.counts_tasks = False
+        self.status = f"iteration {iteration}, residual {residual:.1e}"
+        self._bar.bar_format = "{desc} [{elapsed}]"
+        self._bar.set_description_str(f"{self._name}: {self.status}")
+        self._log(self.status)
+
+    def close(self) -> None:
+        self._bar.close()
+
+    def _log(self, status: str) -> None:
+        if self._logged and time.monotonic() - self._last_line > _SECONDS_BETWEEN_LINES:
+            self._last_line = time.monotonic()
+            say(f"{self._name}: {status}")
+
+
+_meter: ContextVar[Meter | None] = ContextVar("meter", default=None)
+
+
+def say(message: str) -> None:
+    tqdm.write(message, file=sys.stderr)
+
+
+def current_meter() -> Meter | None:
+    meter = _meter.get()
+    return meter if meter and meter.counts_tasks else None
+
+
+def report_iteration(iteration: int, residual: float) -> None:
+    if meter := _meter.get():
+        meter.iterated(iteration, residual)
+
+
+class Progress:
+    """Shows the steps of a job, and records how long each took."""
+
+    def __init__(self, verbose: bool) -> None:
+        self.verbose = verbose
+        self.seconds: dict[str, float] = {}
+
+    @contextmanager
+    def step(self, name: str) -> Iterator[None]:
+        meter = Meter(name, self.verbose)
+        token = _meter.set(meter)
+        start = time.perf_counter()
+        try:
+            yield
+        finally:
+            _meter.reset(token)
+            meter.close()
+        seconds = time.perf_counter() - start
+        self.seconds[name] = self.seconds.get(name, 0.0) + seconds
+        if self.verbose:
+            say(f"{name}: done in {seconds:.2f} s" + (f" ({meter.status})" if meter.status else ""))

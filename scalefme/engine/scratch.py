@@ -1,0 +1,124 @@
+"""Where tasks put their results: this process's memory, or files that every worker can read."""
+
+import shutil
+import tempfile
+import uuid
+import weakref
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any
+
+import dask.config
+import google_crc32c
+import numpy as np
+from fsspec import AbstractFileSystem
+from fsspec.core import url_to_fs
+
+from scalefme.engine import tables
+from scalefme.engine.shards import Held, Mapped, Shard
+from scalefme.engine.tables import Table
+
+
+def absolute_url(path: Any) -> str:
+    """A form of `path` that does not depend on a worker's current folder."""
+    fs, inner = url_to_fs(str(path))
+    return inner if "file" in fs.protocol else fs.unstrip_protocol(inner)
+
+
+@dataclass(frozen=True, eq=False)
+class Piece(Shard):
+    """One encoded table: a byte range of a file."""
+
+    url: str
+    start: int
+    stop: int
+    checksum: int
+
+    def read(self) -> Table:
+        fs, path = url_to_fs(self.url)
+        try:
+            data = fs.cat_file(path, self.start, self.stop)
+        except FileNotFoundError:
+            raise FileNotFoundError(
+                f"{self.url} is gone. A lazy result lasts only as long as its work folder: "
+                "call save() first to keep it."
+            ) from None
+        if google_crc32c.value(data) != self.checksum:
+            raise OSError(f"{self.url} is damaged: delete its work folder and run again.")
+        return tables.decode(data)
+
+
+class Scratch:
+    """Scratch space in this process's memory."""
+
+    def child(self, name: str) -> "Scratch":
+        return self
+
+    def write(self, table: Table) -> Shard:
+        return Held(table)
+
+    def write_groups(self, table: Table, groups: Sequence[np.ndarray]) -> list[Shard]:
+        """One shard for each list of rows."""
+        return [Mapped(tables.take, (Held(table),), (rows,)) for rows in groups]
+
+    def remove(self) -> None:
+        """Memory is freed with the last shard that refers to it."""
+
+
+@dataclass(frozen=True)
+class Folder(Scratch):
+    """Scratch space in files. Each write makes a new file, so a repeated task harms nothing."""
+
+    url: str
+
+    @property
+    def location(self) -> tuple[AbstractFileSystem, str]:
+        return url_to_fs(self.url)
+
+    def child(self, name: str) -> "Folder":
+        # Made here rather than on writing, so that a late task cannot revive a removed folder.
+        child = Folder(f"{self.url}/{name}")
+        fs, path = child.location
+        fs.makedirs(path, exist_ok=True)
+        return child
+
+    def write(self, table: Table) -> Shard:
+        return self._write_all([table])[0]
+
+    def write_groups(self, table: Table, groups: Sequence[np.ndarray]) -> list[Shard]:
+        return self._write_all(tables.take(table, rows) for rows in groups)
+
+    def _write_all(self, contents: Any) -> list[Shard]:
+        fs, path = self.location
+        name = uuid.uuid4().hex
+        pieces: list[Shard] = []
+        start = 0
+        with fs.open(f"{path}/{name}", "wb") as file:
+            for table in contents:
+                data = tables.encode(table)
+                file.write(data)
+                stop = start + len(data)
+                pieces.append(Piece(f"{self.url}/{name}", start, stop, google_crc32c.value(data)))
+                start = stop
+        return pieces
+
+    def remove(self) -> None:
+        fs, path = self.location
+        with suppress(FileNotFoundError):
+            fs.rm(path, recursive=True)
+
+
+class TemporaryFolder:
+    """A local folder that lasts as long as this object. A pickled copy does not prolong it."""
+
+    def __init__(self) -> None:
+        parent = dask.config.get("temporary-directory", None)
+        self.folder = Folder(absolute_url(tempfile.mkdtemp(prefix="scalefme-", dir=parent)))
+        self.remove = weakref.finalize(self, shutil.rmtree, self.folder.url, ignore_errors=True)
+
+    def __reduce__(self) -> tuple:
+        return tuple, ()
+
+    def __deepcopy__(self, memo: dict) -> "TemporaryFolder":
+        return self

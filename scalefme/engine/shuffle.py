@@ -1,0 +1,99 @@
+"""The shuffle: each task writes one run sorted by target, and each target reads its ranges."""
+
+import math
+from collections.abc import Iterable
+from typing import NamedTuple
+
+import numpy as np
+
+from scalefme.engine import tables
+from scalefme.engine.cluster import setting
+from scalefme.engine.execution import gather
+from scalefme.engine.scratch import Scratch
+from scalefme.engine.shards import Joined, Shard, Sharded, reading
+from scalefme.engine.tables import Table
+from scalefme.engine.tasks import Blocks, fuse_blocks
+
+_TARGET = "_target"
+_PLACE = "_place"
+
+
+class Routed(NamedTuple):
+    """Row `rows[i]` of `table` goes to `targets[i]`. Without `rows`, it is row i."""
+
+    table: Table
+    targets: np.ndarray
+    rows: np.ndarray | None = None
+
+
+def range_of(rows: np.ndarray, bounds: np.ndarray) -> np.ndarray:
+    """The range that each row number falls in."""
+    return np.searchsorted(bounds[1:-1], rows, side="right")
+
+
+def group(keys: np.ndarray) -> dict[int, np.ndarray]:
+    """The positions, in order, of each value among non-negative `keys`."""
+    counts = np.bincount(keys)
+    # The narrowest type gets NumPy's radix sort.
+    order = np.argsort(keys.astype(np.min_scalar_type(len(counts))), kind="stable")
+    ends = np.cumsum(counts)
+    return {int(key): order[ends[key] - counts[key] : ends[key]] for key in np.flatnonzero(counts)}
+
+
+def _write_run(scratch: Scratch, routed: Routed) -> dict[int, Shard]:
+    groups = group(routed.targets)
+    rows = [at if routed.rows is None else routed.rows[at] for at in groups.values()]
+    return dict(zip(groups, scratch.write_groups(routed.table, rows), strict=True))
+
+
+def _by_target(runs: Iterable[dict[int, Shard]]) -> dict[int, list[Shard]]:
+    received: dict[int, list[Shard]] = {}
+    for run in runs:
+        for target, shard in run.items():
+            received.setdefault(target, []).append(shard)
+    return dict(sorted(received.items()))
+
+
+def _route_to_bundle(routed: Routed, width: int) -> Routed:
+    table = routed.table if routed.rows is None else tables.take(routed.table, routed.rows)
+    return Routed(table | {_TARGET: routed.targets}, routed.targets // width)
+
+
+def _route_to_target(table: Table) -> Routed:
+    return Routed({name: table[name] for name in table if name != _TARGET}, table[_TARGET])
+
+
+def shuffle(scratch: Scratch, routed: Blocks, n_targets: int) -> dict[int, Shard]:
+    """Send rows to targets. Each target that gets any reads them in the order of the senders."""
+    if len(routed) * n_targets > setting("shuffle-pieces", 100_000):
+        # Go through bundles of targets, or the pieces would number senders times targets.
+        width = math.isqrt(n_targets) + 1
+        first_level = scratch.child("bundles")
+        bundles = gather(_write_run, first_level, fuse_blocks(_route_to_bundle, routed, width))
+        batches = [
+            Joined(tuple(pieces[start : start + width]))
+            for pieces in _by_target(bundles).values()
+            for start in range(0, len(pieces), width)
+        ]
+        runs = gather(_write_run, scratch, fuse_blocks(_route_to_target, reading(batches)))
+        first_level.remove()
+    else:
+        runs = gather(_write_run, scratch, routed)
+    return {target: Joined(tuple(pieces)) for target, pieces in _by_target(runs).items()}
+
+
+def _route_to_place(table: Table, places: np.ndarray, bounds: np.ndarray) -> Routed:
+    return Routed(table | {_PLACE: places}, range_of(places, bounds))
+
+
+def _sort_by_place(table: Table) -> Table:
+    places = table[_PLACE]
+    order = np.empty(len(places), np.intp)
+    order[places - places.min()] = np.arange(len(places))
+    return {name: table[name][order] for name in table if name != _PLACE}
+
+
+def permute(scratch: Scratch, blocks: Blocks, places: Blocks, bounds: np.ndarray) -> Sharded:
+    """Move each row to the place given for it. The result reads from `scratch`."""
+    received = shuffle(scratch, fuse_blocks(_route_to_place, blocks, places, bounds), len(bounds))
+    return Sharded(bounds, list(received.values())).map(_sort_by_place)

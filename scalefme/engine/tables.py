@@ -1,0 +1,80 @@
+"""Tables: named arrays, dense or CSR, and their form as bytes."""
+
+import json
+from collections.abc import Sequence
+from typing import Any, TypeAlias
+
+import numpy as np
+from scipy import sparse
+
+Matrix: TypeAlias = Any  # a NumPy array or a scipy.sparse.csr_array
+Table: TypeAlias = dict[str, Matrix]
+
+_ALIGNMENT = 64
+
+
+def take(table: Table, rows: np.ndarray | slice) -> Table:
+    return {name: column[rows] for name, column in table.items()}
+
+
+def stack(matrices: Sequence[Matrix]) -> Matrix:
+    if len(matrices) == 1:
+        return matrices[0]
+    if sparse.issparse(matrices[0]):
+        return sparse.vstack(matrices, format="csr")
+    return np.concatenate(matrices)
+
+
+def concatenate(tables: Sequence[Table]) -> Table:
+    return {name: stack([table[name] for table in tables]) for name in tables[0]}
+
+
+def length(table: Table) -> int:
+    return next(iter(table.values())).shape[0]
+
+
+def dense(matrix: Matrix) -> np.ndarray:
+    return matrix.toarray() if sparse.issparse(matrix) else matrix
+
+
+def _parts(column: Matrix) -> list[np.ndarray]:
+    if sparse.issparse(column):
+        return [column.data, column.indices, column.indptr]
+    return [np.asarray(column)]
+
+
+def n_bytes(column: Matrix) -> int:
+    return sum(part.nbytes for part in _parts(column))
+
+
+def encode(table: Table) -> bytes:
+    """A JSON header, then the raw arrays. Unlike a pickle, reading it runs no code."""
+    header = {
+        name: [np.shape(column), [(part.dtype.str, part.size) for part in _parts(column)]]
+        for name, column in table.items()
+    }
+    buffers: list[Any] = [json.dumps(header).encode() + b"\n"]
+    size = len(buffers[0])
+    for column in table.values():
+        for part in _parts(column):
+            padding = -size % _ALIGNMENT
+            buffers += [bytes(padding), part.ravel().view(np.uint8)]
+            size += padding + part.nbytes
+    return b"".join(buffers)
+
+
+def decode(data: bytes) -> Table:
+    """The inverse of `encode`. The arrays are read-only views of `data`."""
+    offset = data.index(b"\n") + 1
+    table = {}
+    for name, (shape, layout) in json.loads(data[:offset]).items():
+        parts = []
+        for dtype, size in layout:
+            offset += -offset % _ALIGNMENT
+            parts.append(np.frombuffer(data, dtype, size, offset))
+            offset += parts[-1].nbytes
+        if len(parts) == 1:
+            table[name] = parts[0].reshape(shape)
+        else:
+            table[name] = sparse.csr_array(tuple(parts), shape=tuple(shape))
+    return table

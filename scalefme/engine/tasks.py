@@ -1,0 +1,113 @@
+"""Lazy values, and arrays chunked by rows, described as Dask tasks.
+
+A block may be any value, so one fused task can return new solver state together with its halo rows
+and partial sums, which a block of `dask.array.Array` cannot.
+"""
+
+import operator
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any
+
+_FAN_IN = 8
+
+
+class Inline:
+    """A call that runs inside each task that uses it, so that its result never waits in memory."""
+
+    def __init__(self, function: Callable, *args: Any) -> None:
+        self.function = function
+        self.args = args
+        # Where along the rows, from 0 to 1, the value belongs. That decides its worker.
+        places = (arg.place for arg in args if isinstance(arg, Inline))
+        self.place: float | None = next((place for place in places if place is not None), None)
+
+    def __getitem__(self, field: int | str) -> "Inline":
+        return Inline(operator.getitem, self, field)
+
+
+class Node(Inline):
+    """A call that is a task of its own."""
+
+    def __init__(self, function: Callable, *args: Any) -> None:
+        super().__init__(function, *args)
+        self.resident = False
+        self.result: Any = None  # a DataNode or a Future, once kept
+        self.home: object = None  # the client and worker that `result` was made for
+
+    def cached(self) -> "Node":
+        """Keep the value from its first use, and make it anew if its worker changes."""
+        self.resident = True
+        return self
+
+
+class Blocks:
+    """One value, lazy or plain, for each range of rows."""
+
+    def __init__(self, items: Iterable[Any]) -> None:
+        self.items = list(items)
+
+    def __len__(self) -> int:
+        return len(self.items)
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter(self.items)
+
+    def __getitem__(self, field: int | str) -> "Blocks":
+        """One field of every block."""
+        return Blocks(item[field] for item in self.items)
+
+    def cached(self) -> "Blocks":
+        return Blocks(item.cached() for item in self.items)
+
+    def detached(self) -> "Blocks":
+        """The blocks as tasks of their own, so that a field can travel without its siblings."""
+        return Blocks(item if isinstance(item, Node) else Node(extract, item) for item in self)
+
+    def pinned(self) -> "Blocks":
+        """Spread the blocks evenly over the workers. Blocks made from them stay beside them."""
+        for index, item in enumerate(self.items):
+            item.place = (index + 0.5) / len(self)
+        return self
+
+
+def extract(value: Any) -> Any:
+    return value
+
+
+def pack(*values: Any) -> tuple:
+    return values
+
+
+def _per_block(args: tuple) -> Iterator[tuple]:
+    count = next(len(arg) for arg in args if isinstance(arg, Blocks))
+    columns = [arg.items if isinstance(arg, Blocks) else [arg] * count for arg in args]
+    return zip(*columns, strict=True)
+
+
+def map_blocks(function: Callable, *args: Any) -> Blocks:
+    """One task a block. `Blocks` arguments go block by block; any other goes to every task."""
+    return Blocks(Node(function, *row) for row in _per_block(args))
+
+
+def fuse_blocks(function: Callable, *args: Any) -> Blocks:
+    """Like `map_blocks`, but each call runs inside the task that uses its result."""
+    return Blocks(Inline(function, *row) for row in _per_block(args))
+
+
+def tree_reduce(combine: Callable, blocks: Blocks) -> Node:
+    """Combine neighbouring blocks a few at a time, in a fixed order."""
+    level = blocks.detached().items
+    while len(level) > 1:
+        level = [Node(combine, *level[i : i + _FAN_IN]) for i in range(0, len(level), _FAN_IN)]
+    return level[0]
+
+
+def add(*terms: Any) -> Any:
+    """The sum of numbers or arrays, or of tuples of them entry by entry."""
+    if isinstance(terms[0], tuple):
+        return tuple(add(*entries) for entries in zip(*terms, strict=True))
+    return sum(terms[1:], start=terms[0])
+
+
+def add_up(blocks: Blocks) -> Node:
+    return tree_reduce(add, blocks)

@@ -1,0 +1,1 @@
+"""Cells, neighbours, weights, and graph matrices with their halo exchange."""

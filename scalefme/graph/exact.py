@@ -1,0 +1,184 @@
+"""Exact nearest neighbours inside one task, by matrix products on tiles that fit the cache."""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from scalefme.engine.kernels import frozen, kernel
+from scalefme.engine.tables import Matrix, dense
+
+MISSING = -1
+_TILE = 512
+_SPARSE_TILE = 2048
+# Squared distances below this share of a row's squared norm drown in float32 rounding.
+_FLOAT32_RESOLUTION = 1e-4
+
+
+def squared_norms(X: Matrix) -> np.ndarray:
+    return X.multiply(X).sum(axis=1) if sparse.issparse(X) else np.einsum("ij,ij->i", X, X)
+
+
+def in_metric(X: Matrix, metric: str) -> Matrix:
+    """Rows whose Euclidean distances rank neighbours as `metric` does."""
+    if metric == "euclidean":
+        return X
+    X = X.astype(np.float64)
+    norms = np.sqrt(squared_norms(X))[:, None]
+    # Zero rows get a direction of their own, or they would be near to every row.
+    zero = (norms == 0).astype(np.float64)
+    if sparse.issparse(X):
+        return sparse.hstack([X.multiply(1 / (norms + zero)), sparse.csr_array(zero)], format="csr")
+    return np.hstack([X / (norms + zero), zero])
+
+
+@kernel
+def _shift_and_scale(X: np.ndarray, origin: np.ndarray, factor: float, out: np.ndarray) -> None:
+    for i in range(X.shape[0]):
+        for j in range(X.shape[1]):
+            out[i, j] = (X[i, j] - origin[j]) * factor
+
+
+class Frame(NamedTuple):
+    """An origin and a unit in which rows are accurate as float32. Sparse rows are not shifted."""
+
+    origin: np.ndarray
+    unit: float
+
+    @classmethod
+    def around(cls, X: Matrix) -> "Frame":
+        if sparse.issparse(X):
+            return cls(np.zeros(X.shape[1]), float(np.abs(X.data).max(initial=0) or 1))
+        few = X[:: max(1, len(X) // 32)].astype(np.float64)
+        origin = np.sort(few, axis=0)[len(few) // 2]  # a median: outliers must not move it
+        return cls(origin, float(np.abs(few - origin).max() or np.abs(origin).max() or 1))
+
+    def place(self, X: Matrix, dtype: type = np.float32) -> Matrix:
+        if sparse.issparse(X):
+            return (X.astype(np.float64) / self.unit).astype(dtype)
+        out = np.empty(X.shape, dtype)
+        _shift_and_scale(frozen(X), frozen(self.origin), 1 / self.unit, out)
+        return out
+
+
+@kernel
+def _insert(distances: np.ndarray, ids: np.ndarray, row: int, distance: float, id: int) -> None:
+    slot = distances.shape[1] - 1
+    while slot > 0 and distances[row, slot - 1] > distance:
+        distances[row, slot] = distances[row, slot - 1]
+        ids[row, slot] = ids[row, slot - 1]
+        slot -= 1
+    distances[row, slot] = distance
+    ids[row, slot] = id
+
+
+@kernel
+def _offer_tile(
+    products: np.ndarray,
+    top: int,
+    left: int,
+    query_norms: np.ndarray,
+    base_norms: np.ndarray,
+    distances: np.ndarray,
+    ids: np.ndarray,
+    mutual: bool,
+) -> None:
+    """Offer each pair to its query's list and, if `mutual`, to its base row's list too."""
+    width, last = products.shape[1], distances.shape[1] - 1
+    norms = base_norms[left : left + width]
+    limits = np.full(width, -np.inf, products.dtype)
+    for j in range(width if mutual else 0):
+        limits[j] = distances[left + j, last]
+    flags = np.zeros((width + 7) // 8 * 8, np.uint8)
+    words = flags.view(np.uint64)
+    for i in range(products.shape[0]):
+        row, line, norm = top + i, products[i], query_norms[top + i]
+        limit = distances[row, last]
+        # Nearly every pair fails both limits, so flag with vector code and skip eight at a time.
+        for j in range(width):
+            distance = norm + norms[j] - (line[j] + line[j])
+            flags[j] = (distance < limit) | (distance < limits[j])
+        first = i + 1 if mutual and top == left else 0
+        for word in range(first // 8, len(words)):
+            if words[word] == 0:
+                continue
+            for j in range(max(first, 8 * word), 8 * word + 8):
+                if flags[j]:
+                    distance = norm + norms[j] - (line[j] + line[j])
+                    if distance < distances[row, last]:
+                        _insert(distances, ids, row, distance, left + j)
+                    if distance < limits[j]:
+                        _insert(distances, ids, left + j, distance, row)
+                        limits[j] = distances[left + j, last]
+
+
+def _search(queries: Matrix, base: Matrix, k: int) -> tuple[np.ndarray, bool]:
+    """The ids, and whether the type's precision sufficed."""
+    mutual = queries is base
+    base_norms = squared_norms(base)
+    norms = base_norms if mutual else squared_norms(queries)
+    distances = np.full((len(norms), k), np.inf, base.dtype)
+    ids = np.full((len(norms), k), MISSING, np.int32)
+    tile = _SPARSE_TILE if sparse.issparse(base) else _TILE
+    for left in range(0, base.shape[0], tile):
+        right = base[left : left + tile].T
+        right = right.tocsr() if sparse.issparse(right) else right
+        for top in reversed(range(0, left + 1 if mutual else len(norms), tile)):
+            products = np.ascontiguousarray(dense(queries[top : top + tile] @ right))
+            _offer_tile(products, top, left, norms, base_norms, distances, ids, mutual)
+    blurred = ~(distances[:, -1] >= _FLOAT32_RESOLUTION * norms)
+    return ids, blurred.mean() <= 1e-3 and np.isfinite(base_norms).all()
+
+
+def exact_neighbors(base: Matrix, k: int, queries: Matrix | None = None) -> np.ndarray:
+    """The `k` nearest rows of `base` to each query. Without queries, to each of its other rows."""
+    frame = Frame.around(base)
+    for dtype in (np.float32, np.float64):
+        with np.errstate(over="ignore", invalid="ignore"):
+            placed = frame.place(base, dtype)
+            ids, sharp = _search(placed if queries is None else frame.place(queries, dtype), placed, k)
+        if sharp:
+            break
+    return ids
+
+
+@kernel
+def _dense_distances(queries: np.ndarray, base: np.ndarray, ids: np.ndarray) -> np.ndarray:
+    squares = np.empty(ids.shape)
+    for i in range(ids.shape[0]):
+        for slot in range(ids.shape[1]):
+            query, other, total = queries[i], base[ids[i, slot]], 0.0
+            for j in range(len(query)):
+                total += (np.float64(query[j]) - np.float64(other[j])) ** 2
+            squares[i, slot] = total
+    return squares
+
+
+def squared_distances(queries: Matrix, base: Matrix, ids: np.ndarray) -> np.ndarray:
+    """From each query to its rows `ids` of `base`, by differences: duplicates get exactly 0."""
+    if sparse.issparse(base):
+        queries, base = queries.astype(np.float64), base.astype(np.float64)
+        squares = np.column_stack([squared_norms(queries - base[column]) for column in ids.T])
+    else:
+        squares = _dense_distances(frozen(queries), frozen(base), frozen(ids))
+    squares[ids == MISSING] = np.inf
+    return squares
+
+
+@kernel
+def best_candidates(
+    owners: np.ndarray, ids: np.ndarray, distances: np.ndarray, n_owners: int, k: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """Merge lists: each owner's `k` least distances to distinct ids, and where in `ids` they are."""
+    best = np.full((n_owners, k), np.inf)
+    places = np.full((n_owners, k), MISSING, np.int64)
+    flat = ids.ravel()
+    for i in range(len(owners)):
+        owner = owners[i]
+        for slot in range(ids.shape[1]):
+            new = distances[i, slot] < best[owner, k - 1]
+            for held in range(k if new else 0):
+                new &= places[owner, held] == MISSING or flat[places[owner, held]] != ids[i, slot]
+            if new:
+                _insert(best, places, owner, distances[i, slot], i * ids.shape[1] + slot)
+    return best, places

@@ -1,0 +1,175 @@
+"""The distributed search: rows go to their cells, cells are searched, and lists are merged.
+
+Rows get a *position*: their place when sorted by home cell. Neighbours are then mostly near in
+position, so a range of positions has few edges that leave it.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from scalefme.data.sources import Rows
+from scalefme.engine.execution import gather
+from scalefme.engine.job import Job, keep
+from scalefme.engine.kernels import frozen
+from scalefme.engine.scratch import Scratch
+from scalefme.engine.shards import Shard, Sharded, reading
+from scalefme.engine.shuffle import Routed, group, range_of, shuffle
+from scalefme.engine.tables import Table, concatenate
+from scalefme.engine.tasks import Blocks, fuse_blocks
+from scalefme.graph.cells import MOST_COPIES, Projection, count_members, rank_cells, within_reach
+from scalefme.graph.costs import SearchCosts
+from scalefme.graph.descent import descent_neighbors
+from scalefme.graph.exact import (
+    MISSING,
+    best_candidates,
+    exact_neighbors,
+    in_metric,
+    squared_distances,
+)
+from scalefme.graph.settings import GraphSettings
+
+
+def _assign(table: Table, plan: Table, metric: str, scratch: Scratch) -> tuple:
+    if plan:
+        points = Projection.from_table(plan, metric)(table["X"])
+        cells = within_reach(*rank_cells(points, plan["centers"], MOST_COPIES), plan["reach"][0])
+    else:
+        cells = np.zeros((table["X"].shape[0], 1), np.int32)
+    n_cells = len(plan["centers"]) if plan else 1
+    counts = count_members(cells[:, 0], n_cells), count_members(cells, n_cells)
+    return scratch.write({"cells": cells}), *counts
+
+
+def _position(table: Table, first_positions: np.ndarray) -> Table:
+    positions = np.empty(len(table["cells"]), np.int32)
+    for cell, rows in group(table["cells"][:, 0]).items():
+        positions[rows] = first_positions[cell] + np.arange(len(rows))
+    return {"position": positions}
+
+
+def assign_cells(job: Job, scratch: Scratch, rows: Rows, plan: dict, metric: str) -> dict[str, Any]:
+    """Each row's cells and position, each cell's size, and the positions of its home rows."""
+    shared = job.share(plan["cells"] or {})
+    results = gather(_assign, rows.table.blocks, shared, metric, scratch)
+    shards, homes, members = zip(*results, strict=True)
+    cells = Sharded(rows.table.bounds, shards)
+    cell_bounds = np.cumsum([0, *np.sum(homes, axis=0)])
+    first_positions = cell_bounds[:-1] + np.cumsum(homes, axis=0) - homes
+    return {
+        "cells": cells,
+        "positions": keep(scratch, fuse_blocks(_position, cells.blocks, Blocks(first_positions))),
+        "sizes": np.sum(members, axis=0),
+        "cell_bounds": cell_bounds,
+    }
+
+
+class _Schedule(NamedTuple):
+    """Which task searches which cell, and how.
+
+    A cell that is still too large holds duplicates, which no geometry can separate. It is dealt
+    out into several parts, each searched as a cell.
+    """
+
+    parts: np.ndarray  # of each cell
+    first_part: np.ndarray  # of each cell
+    task: np.ndarray  # of each part
+    descent: np.ndarray  # of each part
+
+    @classmethod
+    def of(cls, job: Job, rows: Rows, sizes: np.ndarray, most_rows: int, costs: SearchCosts) -> Any:
+        threads = job.resources.threads
+        # The planner only estimates sizes, so a cell may pass its limit a little.
+        parts = np.where(sizes > 1.5 * most_rows, -(-sizes // most_rows), 1)
+        sizes = np.repeat(sizes // parts, parts)
+        seconds = costs.cells(sizes, threads)
+        task_rows = min(most_rows, 4 * job.resources.shard_rows(sizes.sum(), rows.row_bytes))
+        task = np.zeros(len(sizes), np.int64)
+        held, spent, share = 0, 0.0, max(seconds.sum() / (8 * threads), 0.05)
+        for part in range(1, len(sizes)):
+            held, spent = held + sizes[part - 1], spent + seconds[part - 1]
+            full = held + sizes[part] > task_rows or spent > share
+            task[part] = task[part - 1] + full
+            held, spent = (0, 0.0) if full else (held, spent)
+        return cls(parts, np.cumsum(parts) - parts, task, costs.by_descent(sizes, threads))
+
+    def parts_of(self, table: Table) -> tuple[np.ndarray, np.ndarray]:
+        """Every pair of a row of `table` and a part that it belongs to."""
+        rows, slots = np.nonzero(table["cells"] != MISSING)
+        cells = table["cells"][rows, slots]
+        return rows, self.first_part[cells] + table["position"][rows] % self.parts[cells]
+
+
+def _route_to_cells(table: Table, cells: Table, positions: Table, start: int, schedule: _Schedule) -> Routed:
+    table = table | cells | positions
+    table["row"] = np.arange(start, start + len(table["position"]), dtype=np.int32)
+    rows, parts = schedule.parts_of(table)
+    # A row goes once to a task, however many of that task's cells it is in.
+    n_tasks = schedule.task[-1] + 1
+    rows, tasks = np.divmod(np.unique(rows * n_tasks + schedule.task[parts]), n_tasks)
+    return Routed(table, tasks, rows)
+
+
+def _search_cells(
+    table: Table, task: int, schedule: _Schedule, settings: GraphSettings, k: int, bounds: np.ndarray
+) -> Routed:
+    rows, parts = schedule.parts_of(table)
+    ours = schedule.task[parts] == task
+    rows, lists = rows[ours], []
+    for part, members in group(parts[ours]).items():
+        members = rows[members]
+        X = in_metric(table["X"][members], settings.metric)
+        descent = schedule.descent[part]
+        ids = descent_neighbors(X, k, settings.seed) if descent else exact_neighbors(X, k)
+        position, row = table["position"][members], table["row"][members]
+        lists.append(
+            {
+                "position": position,
+                "row": row,
+                "neighbors": position[ids],
+                "neighbor_rows": row[ids],
+                "squares": squared_distances(X, X, ids),
+            }
+        )
+    found = concatenate(lists)
+    return Routed(found, range_of(found["position"], bounds))
+
+
+def _merge(lists: Table, start: int, count: int) -> Table:
+    owners = (lists["position"] - start).astype(np.int64)
+    neighbors, k = frozen(lists["neighbors"]), lists["neighbors"].shape[1]
+    squares, places = best_candidates(owners, neighbors, frozen(lists["squares"]), count, k)
+    merged = {"row": np.empty(count, np.int32), "squares": squares}
+    merged["row"][owners] = lists["row"]
+    for name in ("neighbors", "neighbor_rows"):
+        merged[name] = np.where(places == MISSING, MISSING, lists[name].ravel()[places])
+    return merged
+
+
+def search_neighbors(
+    job: Job,
+    scratch: Scratch,
+    rows: Rows,
+    assigned: dict[str, Any],
+    plan: dict[str, Any],
+    costs: SearchCosts,
+    settings: GraphSettings,
+) -> Sharded:
+    """Each row's list, by position: its "row", "neighbors", "neighbor_rows" and "squares"."""
+    schedule = _Schedule.of(job, rows, assigned["sizes"], plan["most_rows"], costs)
+    table, k = rows.table, plan["k"]
+    bounds = job.resources.shard_bounds(len(rows), 64 * k)
+    copies, lists = scratch.child("copies"), scratch.child("lists")
+    with job.progress.step("graph: rows to cells"):
+        cells, positions = (assigned[name].recut(table.bounds) for name in ("cells", "positions"))
+        routed = fuse_blocks(_route_to_cells, table.blocks, cells.blocks, positions.blocks, table.starts, schedule)
+        received: dict[int, Shard] = shuffle(copies, routed, schedule.task[-1] + 1)
+    with job.progress.step("graph: search"):
+        members, tasks = reading(list(received.values())), Blocks(received)
+        routed = fuse_blocks(_search_cells, members, tasks, schedule, settings, k, bounds)
+        found = Sharded(bounds, list(shuffle(lists, routed, len(bounds)).values()))
+        copies.remove()
+    with job.progress.step("graph: merge"):
+        merged = keep(scratch, fuse_blocks(_merge, found.blocks, found.starts, Blocks(np.diff(bounds))))
+        lists.remove()
+    return merged

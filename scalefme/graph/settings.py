@@ -1,0 +1,33 @@
+"""The parameters of a k-NN graph."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from scalefme.data.parameters import check_choice, check_integer, check_number, draw_seed
+
+MOST_NEIGHBORS = 1000
+
+
+@dataclass(frozen=True)
+class GraphSettings:
+    n_neighbors: int
+    metric: str
+    weights: str
+    t: float | None
+    method: str
+    seed: int
+
+    @classmethod
+    def checked(
+        cls, n_neighbors: Any, metric: Any, weights: Any, t: Any, method: Any, random_state: Any
+    ) -> "GraphSettings":
+        if t is not None and weights != "heat":
+            raise ValueError(f't is the width of weights="heat", and weights is {weights!r}.')
+        return cls(
+            check_integer("n_neighbors", n_neighbors, 1, MOST_NEIGHBORS),
+            check_choice("metric", metric, "euclidean", "cosine"),
+            check_choice("weights", weights, "local", "heat", "binary"),
+            None if t is None else check_number("t", t),
+            check_choice("method", method, "auto", "exact", "nndescent"),
+            draw_seed(random_state),
+        )
