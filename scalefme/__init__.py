@@ -7,7 +7,15 @@ __version__ = "0.1.0"
 
 # Imported on first use: the numerical libraries take seconds to load.
 _HOMES = {
-    "FME": "scalefme.fme.fme",
+    "FME": "scalefme.fme.classifiers",
+    "GFHF": "scalefme.fme.classifiers",
+    "LGC": "scalefme.fme.classifiers",
+    "LapRLS": "scalefme.fme.classifiers",
+    "FMEU": "scalefme.fme.embedders",
+    "GraphEmbedding": "scalefme.fme.embedders",
+    "LPP": "scalefme.fme.embedders",
+    "SDA": "scalefme.fme.embedders",
+    "SpectralRegression": "scalefme.fme.embedders",
     "Graph": "scalefme.graph.graph",
     "knn_graph": "scalefme.graph.build",
     "load": "scalefme.loading",

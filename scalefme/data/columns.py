@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from scipy.sparse import issparse
 
 from scalefme.engine.shards import Shard, Sharded
 from scalefme.engine.tables import Matrix
@@ -48,6 +49,10 @@ class Column:
 def as_array(values: Column | np.ndarray) -> Any:
     """What users get: a NumPy array if it is in memory, and otherwise a lazy Dask array."""
     return values.to_dask() if isinstance(values, Column) else values
+
+
+def is_sparse(values: Column | Matrix) -> bool:
+    return values.sparse if isinstance(values, Column) else issparse(values)
 
 
 def as_table(values: Column | Matrix, name: str) -> Sharded:

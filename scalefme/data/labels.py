@@ -56,7 +56,10 @@ def plain_labels(values: np.ndarray) -> Table:
         given = (values != UNLABELLED) & (values == values)
     else:
         raise ValueError(f"Unknown label type: y holds {values.dtype}.")
-    if values.dtype.kind == "f" and (odd := given & ((values != values.round()) | np.isinf(values))).any():
+    if (
+        values.dtype.kind == "f"
+        and (odd := given & ((values != values.round()) | np.isinf(values))).any()
+    ):
         raise ValueError(f"Unknown label type: y is continuous (it holds {values[odd][0]}).")
     return {"given": given, "y": values}
 
@@ -189,7 +192,9 @@ def class_names(codes: np.ndarray, classes: np.ndarray) -> np.ndarray:
 def with_blank(classes: np.ndarray) -> np.ndarray:
     if classes.dtype.kind == "U":
         return np.append(classes, "")
-    return np.append(classes.astype(np.int64) if classes.dtype.kind in "bu" else classes, np.int8(-1))
+    return np.append(
+        classes.astype(np.int64) if classes.dtype.kind in "bu" else classes, np.int8(-1)
+    )
 
 
 def one_hot(codes: np.ndarray, columns: range) -> np.ndarray:

@@ -1,6 +1,5 @@
 """Fitted estimators as zarr groups. Loading one runs no code from it."""
 
-import os
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
@@ -35,8 +34,6 @@ def _plain(value: Any) -> Any:
         return {"items": [_plain(item) for item in value.items()]}
     if isinstance(value, list | tuple):
         return [_plain(item) for item in value]
-    if isinstance(value, os.PathLike):
-        return os.fspath(value)
     return None if isinstance(value, np.random.RandomState) else value
 
 
@@ -65,9 +62,10 @@ class Estimator(BaseEstimator):
             | {f"state/{name}": value for name, value in self._state.items()}
         )
         arrays = {name: value for name, value in entries.items() if _is_array(value)}
+        parameters = self.get_params() | {"workdir": None}  # it belongs to the fit's machines
         description = {
             "estimator": type(self).__name__,
-            "parameters": {name: _plain(value) for name, value in self.get_params().items()},
+            "parameters": {name: _plain(value) for name, value in parameters.items()},
             "scalars": {name: _plain(entries[name]) for name in entries if name not in arrays},
             "arrays": {
                 name: {"dtype": value.dtype.str, "lazy": isinstance(value, Column)}
@@ -95,7 +93,9 @@ def load_model(path: Any) -> Any:
     estimator._per_row, estimator._state = {}, {}
     entries = dict(description["scalars"])
     for name, layout in description["arrays"].items():
-        column = replace(stored_column(member(group, name), "values"), dtype=np.dtype(layout["dtype"]))
+        column = replace(
+            stored_column(member(group, name), "values"), dtype=np.dtype(layout["dtype"])
+        )
         entries[name] = column if layout["lazy"] else column.read()
     homes = {"": estimator._per_row, "fitted": vars(estimator), "state": estimator._state}
     for name, value in entries.items():

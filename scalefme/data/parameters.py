@@ -26,7 +26,9 @@ def check_number(name: str, value: Any, *, zero: bool = False) -> float:
     """A finite number above 0, or also 0 itself if `zero`."""
     is_number = isinstance(value, numbers.Real) and not isinstance(value, bool)
     if not (is_number and math.isfinite(value) and (value > 0 or (zero and value == 0))):
-        raise ValueError(f"{name} must be a number {'of at least' if zero else 'above'} 0; got {value!r}.")
+        raise ValueError(
+            f"{name} must be a number {'of at least' if zero else 'above'} 0; got {value!r}."
+        )
     return float(value)
 
 

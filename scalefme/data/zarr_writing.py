@@ -9,10 +9,9 @@ from typing import Any
 import numpy as np
 import zarr
 from fsspec.core import url_to_fs
-from scipy import sparse
 from zarr.codecs import Crc32cCodec, ZstdCodec
 
-from scalefme.data.columns import Column, as_table
+from scalefme.data.columns import Column, as_table, is_sparse
 from scalefme.data.zarr_reading import ATTRIBUTE, FORMAT_VERSION
 from scalefme.engine.execution import gather
 from scalefme.engine.scratch import Folder, absolute_url
@@ -130,7 +129,7 @@ def _write_sparse(group: zarr.Group, table: Sharded, dtype: Any, shape: tuple) -
 
 def write_array(group: zarr.Group, name: str, values: Column | Matrix) -> None:
     table = as_table(values, "values")
-    if values.sparse if isinstance(values, Column) else sparse.issparse(values):
+    if is_sparse(values):
         _write_sparse(group.create_group(name), table, values.dtype, values.shape)
     else:
         _write_dense(group, name, table, values.dtype, values.shape)

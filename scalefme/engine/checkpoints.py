@@ -31,16 +31,16 @@ class Checkpoints:
         self._iteration = 0
         self._time = time.monotonic()
 
-    def resume(self, like: Blocks) -> tuple[Blocks, dict[str, Any]] | None:
-        """The last state, placed like the blocks `like`, and the scalars that were saved with it."""
+    def resume(self, like: Blocks) -> tuple[Blocks, int] | None:
+        """The last state, placed like the blocks `like`, and its iteration."""
         saved = self._job.recall(self._label)
         if saved is None:
             return None
         self._iteration = saved["iteration"]
         say(f"{self._name}: resumed from the workdir at iteration {self._iteration}")
-        return _reopen(saved.pop("state"), like), saved
+        return _reopen(saved["state"], like), self._iteration
 
-    def offer(self, state: Blocks, iteration: int, **scalars: Any) -> Blocks:
+    def offer(self, state: Blocks, iteration: int) -> Blocks:
         """`state`, one table a block. When a checkpoint is due, its blocks have no history."""
         if (
             iteration - self._iteration < setting("checkpoint-iterations", 40)
@@ -49,7 +49,7 @@ class Checkpoints:
             return state
         scratch = self._job.space(f"{self._label}-{iteration}")
         kept = keep(scratch, state)
-        self._job.record(self._label, {"state": kept, "iteration": iteration, **scalars}, scratch)
+        self._job.record(self._label, {"state": kept, "iteration": iteration}, scratch)
         self._job.space(f"{self._label}-{self._iteration}").remove()
         self._iteration, self._time = iteration, time.monotonic()
         return _reopen(kept, state)

@@ -113,8 +113,7 @@ class Job:
         if self._workdir:
             if error_type is None and self._stages:
                 self._stages.remove()
-            # After a failure, tasks may still be writing here; their error must not hide ours.
-            with suppress(OSError):
+            with suppress(OSError):  # tasks may still be writing, or other jobs running
                 self.scratch.remove()
                 fs, path = self._workdir.location
                 fs.rmdir(f"{path}/scalefme-scratch")
@@ -158,21 +157,16 @@ class Job:
         self.record(label, result, scratch)
         return result
 
-    def discard(self, name: str) -> None:
-        """Free a stage that nothing reads any more."""
-        if self._stages:
-            fs, path = self._stages.location
-            with suppress(FileNotFoundError):
-                fs.rm(f"{path}/{name}.json")
-        self.space(name).remove()
+    def lasting(self, blocks: Blocks, *, cache: bool = False) -> Sharded:
+        """Keep tables that must outlive the job, for as long as the caller can reach them.
 
-    def lasting(self, blocks: Blocks) -> Sharded:
-        """Keep tables that must outlive the job, for as long as the caller can reach them."""
+        Results in a workdir are never removed, unless they are only a `cache`.
+        """
         if self._in_memory or _outer_scope.get():
             return keep(self.scratch, blocks)
-        if self._workdir:
+        if self._workdir and not cache:
             return keep(self._workdir.child(f"scalefme-results/{uuid.uuid4().hex}"), blocks)
-        owner = TemporaryFolder()
+        owner = TemporaryFolder(self._workdir)
         return replace(keep(owner.folder, blocks), owner=owner)
 
     def reachable(self, table: Sharded) -> Sharded:

@@ -1,6 +1,5 @@
 """Where tasks put their results: this process's memory, or files that every worker can read."""
 
-import shutil
 import tempfile
 import uuid
 import weakref
@@ -109,13 +108,22 @@ class Folder(Scratch):
             fs.rm(path, recursive=True)
 
 
-class TemporaryFolder:
-    """A local folder that lasts as long as this object. A pickled copy does not prolong it."""
+def _remove_quietly(folder: Folder) -> None:
+    # After a failure, tasks may still be writing here; their error must not hide the first one.
+    with suppress(OSError):
+        folder.remove()
 
-    def __init__(self) -> None:
-        parent = dask.config.get("temporary-directory", None)
-        self.folder = Folder(absolute_url(tempfile.mkdtemp(prefix="scalefme-", dir=parent)))
-        self.remove = weakref.finalize(self, shutil.rmtree, self.folder.url, ignore_errors=True)
+
+class TemporaryFolder:
+    """A folder that lasts as long as this object. A pickled copy does not prolong it."""
+
+    def __init__(self, parent: Folder | None = None) -> None:
+        if parent is None:
+            local = dask.config.get("temporary-directory", None)
+            self.folder = Folder(absolute_url(tempfile.mkdtemp(prefix="scalefme-", dir=local)))
+        else:
+            self.folder = parent.child(f"scalefme-cache-{uuid.uuid4().hex}")
+        self.remove = weakref.finalize(self, _remove_quietly, self.folder)
 
     def __reduce__(self) -> tuple:
         return tuple, ()

@@ -63,7 +63,7 @@ def _route_to_target(table: Table) -> Routed:
     return Routed({name: table[name] for name in table if name != _TARGET}, table[_TARGET])
 
 
-def shuffle(scratch: Scratch, routed: Blocks, n_targets: int) -> dict[int, Shard]:
+def shuffle(scratch: Scratch, routed: Blocks, n_targets: int) -> dict[int, Joined]:
     """Send rows to targets. Each target that gets any reads them in the order of the senders."""
     if len(routed) * n_targets > setting("shuffle-pieces", 100_000):
         # Go through bundles of targets, or the pieces would number senders times targets.
@@ -97,3 +97,23 @@ def permute(scratch: Scratch, blocks: Blocks, places: Blocks, bounds: np.ndarray
     """Move each row to the place given for it. The result reads from `scratch`."""
     received = shuffle(scratch, fuse_blocks(_route_to_place, blocks, places, bounds), len(bounds))
     return Sharded(bounds, list(received.values())).map(_sort_by_place)
+
+
+def _route_requests(wanted: np.ndarray, asker: int, bounds: np.ndarray) -> Routed:
+    requests = {"row": wanted, "asker": np.full(len(wanted), asker)}
+    return Routed(requests, range_of(wanted, bounds))
+
+
+def _route_replies(requests: Table, table: Table, start: int) -> Routed:
+    return Routed(table, requests["asker"], requests["row"] - start)
+
+
+def fetch_rows(scratch: Scratch, table: Sharded, wanted: Blocks) -> Blocks:
+    """For each block of sorted row numbers, which must not be empty, those rows of `table`."""
+    askers = Blocks(range(len(wanted)))
+    routed = fuse_blocks(_route_requests, wanted, askers, table.bounds)
+    requests = shuffle(scratch, routed, len(table.shards))
+    owners = reading([table.shards[owner] for owner in requests])
+    starts = Blocks(int(table.bounds[owner]) for owner in requests)
+    routed = fuse_blocks(_route_replies, reading(list(requests.values())), owners, starts)
+    return reading(list(shuffle(scratch, routed, len(wanted)).values()))

@@ -13,6 +13,10 @@ Table: TypeAlias = dict[str, Matrix]
 _ALIGNMENT = 64
 
 
+def named(name: str, column: Matrix) -> Table:
+    return {name: column}
+
+
 def take(table: Table, rows: np.ndarray | slice) -> Table:
     return {name: column[rows] for name, column in table.items()}
 
@@ -23,6 +27,14 @@ def stack(matrices: Sequence[Matrix]) -> Matrix:
     if sparse.issparse(matrices[0]):
         return sparse.vstack(matrices, format="csr")
     return np.concatenate(matrices)
+
+
+def hstack(*columns: np.ndarray) -> np.ndarray:
+    return np.hstack(columns)
+
+
+def add_multiple(first: np.ndarray, second: np.ndarray, factor: float) -> np.ndarray:
+    return first + np.float64(factor) * second
 
 
 def concatenate(tables: Sequence[Table]) -> Table:

@@ -11,6 +11,11 @@ from typing import Any
 _FAN_IN = 8
 
 
+def _first_place(values: Iterable[Any]) -> float | None:
+    places = (value.place for value in values if isinstance(value, Inline))
+    return next((place for place in places if place is not None), None)
+
+
 class Inline:
     """A call that runs inside each task that uses it, so that its result never waits in memory."""
 
@@ -18,8 +23,7 @@ class Inline:
         self.function = function
         self.args = args
         # Where along the rows, from 0 to 1, the value belongs. That decides its worker.
-        places = (arg.place for arg in args if isinstance(arg, Inline))
-        self.place: float | None = next((place for place in places if place is not None), None)
+        self.place = _first_place(args)
 
     def __getitem__(self, field: int | str) -> "Inline":
         return Inline(operator.getitem, self, field)
@@ -78,20 +82,23 @@ def pack(*values: Any) -> tuple:
     return values
 
 
-def _per_block(args: tuple) -> Iterator[tuple]:
-    count = next(len(arg) for arg in args if isinstance(arg, Blocks))
-    columns = [arg.items if isinstance(arg, Blocks) else [arg] * count for arg in args]
-    return zip(*columns, strict=True)
+def _per_block(kind: type[Inline], function: Callable, args: tuple) -> Blocks:
+    blocked = [arg for arg in args if isinstance(arg, Blocks)]
+    columns = [arg.items if isinstance(arg, Blocks) else [arg] * len(blocked[0]) for arg in args]
+    calls = Blocks(kind(function, *row) for row in zip(*columns, strict=True))
+    for call, *own in zip(calls, *blocked, strict=True):
+        call.place = _first_place(own)  # beside its blocks, not beside a value that all share
+    return calls
 
 
 def map_blocks(function: Callable, *args: Any) -> Blocks:
     """One task a block. `Blocks` arguments go block by block; any other goes to every task."""
-    return Blocks(Node(function, *row) for row in _per_block(args))
+    return _per_block(Node, function, args)
 
 
 def fuse_blocks(function: Callable, *args: Any) -> Blocks:
     """Like `map_blocks`, but each call runs inside the task that uses its result."""
-    return Blocks(Inline(function, *row) for row in _per_block(args))
+    return _per_block(Inline, function, args)
 
 
 def tree_reduce(combine: Callable, blocks: Blocks) -> Node:

@@ -1,5 +1,6 @@
 """Building a k-NN graph, stage by stage."""
 
+import uuid
 import warnings
 from dataclasses import replace
 from functools import partial
@@ -41,7 +42,10 @@ def build_graph(job: Job, rows: Rows, overview: Survey, settings: GraphSettings)
         with job.progress.step("graph: plan cells"):
             plan = plan_cells(job, rows, overview, settings)
         with job.progress.step("graph: assign cells"):
-            return {"plan": plan, "assigned": assign_cells(job, scratch, rows, plan, settings.metric)}
+            return {
+                "plan": plan,
+                "assigned": assign_cells(job, scratch, rows, plan, settings.metric),
+            }
 
     cells = job.stage("cells", cut)
     plan, assigned = cells["plan"], cells["assigned"]
@@ -89,7 +93,7 @@ def knn_graph(
     weights: str = "local",
     t: float | None = None,
     method: str = "auto",
-    random_state: Any = 0,
+    random_state: int | None = 0,
     workdir: Any = None,
     verbose: bool = False,
 ) -> Graph:
@@ -130,7 +134,10 @@ def knn_graph(
         with job.progress.step("graph: keep"):
             lists = graph._lists
             by_row = permute(
-                job.scratch, lists.select(neighbors="neighbor_rows").blocks, lists.blocks["row"], lists.bounds
+                job.scratch,
+                lists.select(neighbors="neighbor_rows").blocks,
+                lists.blocks["row"],
+                lists.bounds,
             )
             return replace(
                 graph,
@@ -139,4 +146,5 @@ def knn_graph(
                 _weights=job.lasting(graph._weights.blocks),
                 _neighbors=job.lasting(by_row.blocks),
                 _lazy=not source.in_memory,
+                _token=uuid.uuid4().hex,
             )

@@ -63,7 +63,9 @@ def _least(products: np.ndarray, norms: np.ndarray, scores: np.ndarray, cells: n
                 scores[i, slot], cells[i, slot] = score, cell
 
 
-def rank_cells(points: np.ndarray, centers: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
+def rank_cells(
+    points: np.ndarray, centers: np.ndarray, count: int
+) -> tuple[np.ndarray, np.ndarray]:
     """Each point's `count` nearest cells, and its squared distances to them."""
     shape = (len(points), min(count, len(centers)))
     scores, cells = np.full(shape, np.inf, np.float32), np.zeros(shape, np.int32)

@@ -29,7 +29,9 @@ class SearchCosts:
             # Its sparse kernels are compiled anew in every process.
             return cls(method, k, pair, k * (5e-6 + 3e-7 * entries), 60, 3e-6 + 1e-7 * entries)
         width = sample.shape[1]
-        return cls(method, k, 4e-10 + 2.4e-11 * width, k * (3e-6 + 8e-9 * width), 8, 3e-6 + 4e-9 * width)
+        return cls(
+            method, k, 4e-10 + 2.4e-11 * width, k * (3e-6 + 8e-9 * width), 8, 3e-6 + 4e-9 * width
+        )
 
     def exact(self, sizes: np.ndarray) -> np.ndarray:
         return self.pair * np.square(sizes, dtype=np.float64) / 2
@@ -43,7 +45,9 @@ class SearchCosts:
         return (savings > 0) & (savings.sum() > self.descent_start * threads)
 
     def cells(self, sizes: np.ndarray, threads: int) -> np.ndarray:
-        search = np.where(self.by_descent(sizes, threads), self.descent_row * sizes, self.exact(sizes))
+        search = np.where(
+            self.by_descent(sizes, threads), self.descent_row * sizes, self.exact(sizes)
+        )
         return search + self.copy * sizes
 
     def total(self, sizes: np.ndarray, threads: int) -> float:

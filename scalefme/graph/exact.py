@@ -6,7 +6,7 @@ import numpy as np
 from scipy import sparse
 
 from scalefme.engine.kernels import frozen, kernel
-from scalefme.engine.tables import Matrix, dense
+from scalefme.engine.tables import Matrix, Table, dense
 
 MISSING = -1
 _TILE = 512
@@ -136,7 +136,9 @@ def exact_neighbors(base: Matrix, k: int, queries: Matrix | None = None) -> np.n
     for dtype in (np.float32, np.float64):
         with np.errstate(over="ignore", invalid="ignore"):
             placed = frame.place(base, dtype)
-            ids, sharp = _search(placed if queries is None else frame.place(queries, dtype), placed, k)
+            ids, sharp = _search(
+                placed if queries is None else frame.place(queries, dtype), placed, k
+            )
         if sharp:
             break
     return ids
@@ -166,10 +168,9 @@ def squared_distances(queries: Matrix, base: Matrix, ids: np.ndarray) -> np.ndar
 
 
 @kernel
-def best_candidates(
+def _best_candidates(
     owners: np.ndarray, ids: np.ndarray, distances: np.ndarray, n_owners: int, k: int
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Merge lists: each owner's `k` least distances to distinct ids, and where in `ids` they are."""
     best = np.full((n_owners, k), np.inf)
     places = np.full((n_owners, k), MISSING, np.int64)
     flat = ids.ravel()
@@ -182,3 +183,9 @@ def best_candidates(
             if new:
                 _insert(best, places, owner, distances[i, slot], i * ids.shape[1] + slot)
     return best, places
+
+
+def merge_lists(lists: Table, owners: np.ndarray, n_owners: int) -> tuple[np.ndarray, np.ndarray]:
+    """Each owner's least "squares" to distinct "neighbors", and their flat places in `lists`."""
+    ids, squares = frozen(lists["neighbors"]), frozen(lists["squares"])
+    return _best_candidates(owners.astype(np.int64), ids, squares, int(n_owners), ids.shape[1])

@@ -38,6 +38,8 @@ class Graph:
     _cells: Table | None = None
     _neighbors: Sharded | None = None  # by row: "neighbors"
     _lazy: bool = False
+    _token: str = ""  # tells this build from another of the same rows
+    _transient: bool = False  # opened for one fit, so no later fit can use the memo
     # What fits work out from this graph and its rows alone, for the next fit to reuse.
     _memo: dict[Any, Any] = field(default_factory=dict)
 
@@ -82,6 +84,7 @@ class Graph:
             "settings": asdict(self._settings),
             "cells": sorted(self._cells or ()),
             "lazy": self._lazy,
+            "token": self._token,
         }
         with new_store(path, overwrite, "graph", description) as group:
             for name, column in self._columns().items():
@@ -109,13 +112,28 @@ def load_graph(path: Any) -> Graph:
         _cells=cells or None,
         _neighbors=table("neighbors", "neighbors"),
         _lazy=description["lazy"],
+        _token=description["token"],
     )
 
 
-def check_symmetric(matrix: Any, name: str, n_rows: int, *, signed: bool = False) -> sparse.csr_array:
-    """A user's matrix as float64 CSR, or an error that names an entry at fault."""
-    if matrix.shape != (n_rows, n_rows):
-        raise ValueError(f"{name} has the wrong size: its shape is {matrix.shape}, and X has {n_rows} rows.")
+def check_size(size: int, name: str, n_rows: int) -> None:
+    if size != n_rows:
+        raise ValueError(f"{name} has the wrong size: {size} rows, and X has {n_rows}.")
+
+
+def weights_of(matrix: Any, name: str) -> sparse.csr_array:
+    """A user's graph as a float64 CSR matrix, or an error that names an entry at fault."""
+    if is_path(matrix):
+        matrix = load_graph(matrix)
+    if isinstance(matrix, Graph):
+        return matrix.to_scipy()
+    if not sparse.issparse(matrix):
+        raise ValueError(
+            f"{name} must be a Graph, the path of a saved one, or a SciPy sparse matrix of "
+            f"weights; got {type(matrix).__name__}."
+        )
+    if matrix.shape != (matrix.shape[0],) * 2:
+        raise ValueError(f"{name} has the wrong size: its shape is {matrix.shape}, not square.")
     matrix = sparse.csr_array(matrix, dtype=np.float64, copy=True)
     matrix.sum_duplicates()
 
@@ -125,40 +143,42 @@ def check_symmetric(matrix: Any, name: str, n_rows: int, *, signed: bool = False
             raise ValueError(f"{name} {fault}: entry ({row}, {column}) is {matrix[row, column]}.")
 
     refuse(matrix, ~np.isfinite(matrix.data), "has a weight that is not finite")
-    refuse(matrix, (matrix.data < 0) & (not signed), "has a negative weight")
+    refuse(matrix, matrix.data < 0, "has a negative weight")
     gaps = matrix - matrix.T
     limit = 1e-6 * np.abs(matrix.data).max(initial=0)
     refuse(gaps, np.abs(gaps.data) > limit, "is not symmetric (use (S + S.T) / 2)")
     return (matrix + matrix.T) / 2  # drops rounding noise, and changes nothing else
 
 
-def graph_of_matrix(matrix: sparse.csr_array, bounds: np.ndarray) -> Graph:
+def fingerprint_of_matrix(matrix: sparse.csr_array) -> str:
+    return f"{checksum(row_hashes(matrix), 0):016x}"
+
+
+def _graph_of_matrix(matrix: sparse.csr_array, bounds: np.ndarray) -> Graph:
     """A user's weights, in the input's row order."""
     order = Sharded.of({"row": np.arange(matrix.shape[0], dtype=np.int32)}).recut(bounds)
     return Graph(
         recall=np.nan,
-        _fingerprint=f"{checksum(row_hashes(matrix), 0):016x}",
+        _fingerprint=fingerprint_of_matrix(matrix),
         _settings=None,
+        _transient=True,
         _positions=order.select(position="row"),
         _lists=order,
         _weights=Sharded.of({"S": matrix}).recut(bounds),
     )
 
 
-def open_graph(job: Job, graph: Any, n_rows: int, name: str = "graph") -> Graph:
+def open_graph(job: Job, graph: Any, n_rows: int) -> Graph:
     """What users pass as `graph=`, checked for its size, and readable by the job's workers."""
     if is_path(graph):
-        graph = load_graph(graph)
-    elif sparse.issparse(graph):
-        matrix = check_symmetric(graph, name, n_rows)
-        graph = graph_of_matrix(matrix, job.resources.shard_bounds(n_rows, 8 + 12 * matrix.nnz / n_rows))
+        graph = replace(load_graph(graph), _transient=True)
     elif not isinstance(graph, Graph):
-        raise ValueError(
-            f"{name} must be a Graph, the path of a saved one, or a SciPy sparse matrix of "
-            f"weights; got {type(graph).__name__}."
+        matrix = weights_of(graph, "graph")
+        check_size(matrix.shape[0], "graph", n_rows)
+        graph = _graph_of_matrix(
+            matrix, job.resources.shard_bounds(n_rows, 8 + 12 * matrix.nnz / n_rows)
         )
-    if len(graph._weights) != n_rows:
-        raise ValueError(f"{name} has the wrong size: {len(graph._weights)} rows, and X has {n_rows}.")
+    check_size(len(graph._weights), "graph", n_rows)
     return replace(
         graph,
         _positions=job.reachable(graph._positions),

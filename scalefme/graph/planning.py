@@ -43,7 +43,9 @@ def _kmeans(points: np.ndarray, count: int, seed: int) -> np.ndarray:
 
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", ConvergenceWarning)  # duplicates give fewer cells
-        kmeans = KMeans(min(count, len(points)), init="random", n_init=1, max_iter=8, random_state=seed)
+        kmeans = KMeans(
+            min(count, len(points)), init="random", n_init=1, max_iter=8, random_state=seed
+        )
         return kmeans.fit(points[:: 1 + len(points) // (256 * count)]).cluster_centers_
 
 
@@ -126,7 +128,9 @@ class _Planner:
             least = self.costs.total(without_overlap, self.job.resources.threads)
             if any(cut.rank < (-_WANTED_COVERAGE, least) for cut in cuts):
                 continue
-            centers = _find_centers(points, count, self.k + 1, max(most, 4 * self.k), self.settings.seed)
+            centers = _find_centers(
+                points, count, self.k + 1, max(most, 4 * self.k), self.settings.seed
+            )
             cuts.append(self.cheapest_overlap(centers, points, pairs))
         return min(cuts, key=lambda cut: cut.rank)
 
@@ -148,7 +152,11 @@ def plan_cells(job: Job, rows: Rows, survey: Survey, settings: GraphSettings) ->
         points = projection(survey.sample)
         pairs = np.concatenate([points[chosen, None], nearest.points], axis=1)
         cut = planner.choose(points, pairs)
-        plan["cells"] = projection.to_table() | {"centers": cut.centers, "reach": np.array([cut.reach]), "visits": np.array([_visits(cut.centers, pairs)])}
+        plan["cells"] = projection.to_table() | {
+            "centers": cut.centers,
+            "reach": np.array([cut.reach]),
+            "visits": np.array([_visits(cut.centers, pairs)]),
+        }
     return plan
 
 

@@ -11,9 +11,8 @@ import numpy as np
 from scalefme.data.sources import Rows
 from scalefme.engine.execution import gather
 from scalefme.engine.job import Job, keep
-from scalefme.engine.kernels import frozen
 from scalefme.engine.scratch import Scratch
-from scalefme.engine.shards import Shard, Sharded, reading
+from scalefme.engine.shards import Joined, Sharded, reading
 from scalefme.engine.shuffle import Routed, group, range_of, shuffle
 from scalefme.engine.tables import Table, concatenate
 from scalefme.engine.tasks import Blocks, fuse_blocks
@@ -22,9 +21,9 @@ from scalefme.graph.costs import SearchCosts
 from scalefme.graph.descent import descent_neighbors
 from scalefme.graph.exact import (
     MISSING,
-    best_candidates,
     exact_neighbors,
     in_metric,
+    merge_lists,
     squared_distances,
 )
 from scalefme.graph.settings import GraphSettings
@@ -100,7 +99,9 @@ class _Schedule(NamedTuple):
         return rows, self.first_part[cells] + table["position"][rows] % self.parts[cells]
 
 
-def _route_to_cells(table: Table, cells: Table, positions: Table, start: int, schedule: _Schedule) -> Routed:
+def _route_to_cells(
+    table: Table, cells: Table, positions: Table, start: int, schedule: _Schedule
+) -> Routed:
     table = table | cells | positions
     table["row"] = np.arange(start, start + len(table["position"]), dtype=np.int32)
     rows, parts = schedule.parts_of(table)
@@ -111,7 +112,12 @@ def _route_to_cells(table: Table, cells: Table, positions: Table, start: int, sc
 
 
 def _search_cells(
-    table: Table, task: int, schedule: _Schedule, settings: GraphSettings, k: int, bounds: np.ndarray
+    table: Table,
+    task: int,
+    schedule: _Schedule,
+    settings: GraphSettings,
+    k: int,
+    bounds: np.ndarray,
 ) -> Routed:
     rows, parts = schedule.parts_of(table)
     ours = schedule.task[parts] == task
@@ -136,9 +142,8 @@ def _search_cells(
 
 
 def _merge(lists: Table, start: int, count: int) -> Table:
-    owners = (lists["position"] - start).astype(np.int64)
-    neighbors, k = frozen(lists["neighbors"]), lists["neighbors"].shape[1]
-    squares, places = best_candidates(owners, neighbors, frozen(lists["squares"]), count, k)
+    owners = lists["position"] - start
+    squares, places = merge_lists(lists, owners, count)
     merged = {"row": np.empty(count, np.int32), "squares": squares}
     merged["row"][owners] = lists["row"]
     for name in ("neighbors", "neighbor_rows"):
@@ -162,14 +167,18 @@ def search_neighbors(
     copies, lists = scratch.child("copies"), scratch.child("lists")
     with job.progress.step("graph: rows to cells"):
         cells, positions = (assigned[name].recut(table.bounds) for name in ("cells", "positions"))
-        routed = fuse_blocks(_route_to_cells, table.blocks, cells.blocks, positions.blocks, table.starts, schedule)
-        received: dict[int, Shard] = shuffle(copies, routed, schedule.task[-1] + 1)
+        routed = fuse_blocks(
+            _route_to_cells, table.blocks, cells.blocks, positions.blocks, table.starts, schedule
+        )
+        received: dict[int, Joined] = shuffle(copies, routed, schedule.task[-1] + 1)
     with job.progress.step("graph: search"):
         members, tasks = reading(list(received.values())), Blocks(received)
         routed = fuse_blocks(_search_cells, members, tasks, schedule, settings, k, bounds)
         found = Sharded(bounds, list(shuffle(lists, routed, len(bounds)).values()))
         copies.remove()
     with job.progress.step("graph: merge"):
-        merged = keep(scratch, fuse_blocks(_merge, found.blocks, found.starts, Blocks(np.diff(bounds))))
+        merged = keep(
+            scratch, fuse_blocks(_merge, found.blocks, found.starts, Blocks(np.diff(bounds)))
+        )
         lists.remove()
     return merged

@@ -41,7 +41,9 @@ def combine_directions(forward: Matrix, backward: Matrix, by_mean: bool) -> Matr
     return (forward + backward) / 2 if by_mean else forward.maximum(backward)
 
 
-def route_entries(rows: np.ndarray, columns: np.ndarray, values: np.ndarray, bounds: np.ndarray) -> Routed:
+def route_entries(
+    rows: np.ndarray, columns: np.ndarray, values: np.ndarray, bounds: np.ndarray
+) -> Routed:
     entries = {"row": rows.astype(np.int32), "column": columns.astype(np.int32), "value": values}
     return Routed(entries, range_of(rows, bounds))
 

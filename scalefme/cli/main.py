@@ -1,0 +1,81 @@
+"""The entry point. A user's mistake gives one line and exit status 2."""
+
+import signal
+import sys
+import warnings
+from functools import partial
+from typing import Any
+
+import click
+
+import scalefme
+from scalefme.cli import commands
+from scalefme.cli.flags import LazyGroup
+
+_METHODS = {
+    "fme": ("FME", "Label every row from a few labels. Tunes itself."),
+    "fmeu": ("FMEU", "Embed the rows without labels."),
+    "lgc": ("LGC", "Local and global consistency."),
+    "gfhf": ("GFHF", "Gaussian fields and harmonic functions."),
+    "laprls": ("LapRLS", "Linear Laplacian regularised least squares."),
+    "sda": ("SDA", "Semi-supervised discriminant analysis."),
+    "lpp": ("LPP", "Locality preserving projections."),
+    "spectral-regression": ("SpectralRegression", "A direct embedding, then ridge regression."),
+    "graph-embedding": ("GraphEmbedding", "Laplacian eigenmaps, LLE, Isomap, PCA or LDA."),
+}
+
+fit = LazyGroup(
+    "fit",
+    help="Fit a method to DATA, and save the result.",
+    lazy={
+        command: (summary, partial(commands.fit_command, name))
+        for command, (name, summary) in _METHODS.items()
+    },
+)
+
+
+@click.group(
+    cls=LazyGroup,
+    commands=[commands.demo, fit],
+    context_settings={"help_option_names": ["-h", "--help"]},
+    lazy={
+        "graph": ("Build the k-NN graph of DATA, for many fits.", commands.graph_command),
+        "predict": (
+            "Label the rows of DATA, as .zarr or .csv.",
+            partial(commands.apply_command, "predict"),
+        ),
+        "transform": (
+            "Embed the rows of DATA, as .zarr or .csv.",
+            partial(commands.apply_command, "transform"),
+        ),
+    },
+)
+@click.version_option(scalefme.__version__)
+def cli() -> None:
+    """Learn labels and embeddings from few labels and much data.
+
+    DATA is a zarr array, or a zarr group with the arrays X and optionally y and ids.
+    """
+
+
+def _one_line(kind: str, message: Any) -> None:
+    click.echo(f"{kind}: {' '.join(str(message).split())}", err=True)
+
+
+def main() -> None:
+    # Being terminated should clean up as Ctrl-C does.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    warnings.showwarning = lambda message, *_, **__: _one_line("Warning", message)
+    try:
+        cli(prog_name="scalefme", standalone_mode=False)
+    except click.exceptions.NoArgsIsHelpError as error:
+        error.show()
+        sys.exit(2)
+    except (click.ClickException, ValueError, OSError) as error:
+        _one_line(
+            "Error", error.format_message() if isinstance(error, click.ClickException) else error
+        )
+        sys.exit(2)
+    except (click.Abort, KeyboardInterrupt):
+        _one_line("Stopped", "with --workdir, the same command resumes.")
+        sys.exit(130)

@@ -1,0 +1,1 @@
+"""FME, FME/U, and the methods that they generalise."""

@@ -1,0 +1,143 @@
+"""Products with Z = [X - mean, 1], by partitions. No centred copy of X is ever made.
+
+Coefficients have d + 1 rows: the weights, then the value at the mean row.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import pairwise
+
+import numpy as np
+from scipy import sparse
+
+from scalefme.data.sources import Rows
+from scalefme.data.survey import Survey
+from scalefme.engine.cluster import setting
+from scalefme.engine.execution import map_reduce
+from scalefme.engine.job import Job
+from scalefme.engine.shards import Shard
+from scalefme.engine.tables import Matrix, Table
+from scalefme.engine.tasks import Blocks, Node, add_up, fuse_blocks, map_blocks
+from scalefme.graph.exact import Frame
+
+_TILE_BYTES = 2**19  # half of a typical second-level cache
+_GRAM_TILE_ROWS = 2048
+# Beyond this many features a d x d matrix costs more than iterating without one.
+_WIDE_DENSE, _WIDE_SPARSE = 4096, 2048
+
+
+def matrices(part: list) -> Iterator[tuple[slice, Matrix]]:
+    """A partition's shards in turn, with their rows. Only one at a time is read into memory."""
+    start = 0
+    for item in part:
+        X = item.read()["X"] if isinstance(item, Shard) else item
+        yield slice(start, start + X.shape[0]), X
+        start += X.shape[0]
+
+
+def _load(part: list) -> list[Matrix]:
+    return [X for _, X in matrices(part)]
+
+
+def _tiles(X: np.ndarray, frame: Frame, dtype: type, rows: int = 0) -> Iterator[tuple]:
+    rows = rows or max(16, _TILE_BYTES // (X.shape[1] * np.dtype(dtype).itemsize))
+    for start in range(0, len(X), rows):
+        yield slice(start, start + rows), frame.place(X[start : start + rows], dtype)
+
+
+def frame_of(shared: Table) -> Frame:
+    return Frame(shared["mean"], float(shared["unit"][0]))
+
+
+def predict(
+    X: Matrix, frame: Frame, coefficients: np.ndarray, dtype: type = np.float64
+) -> np.ndarray:
+    """Z @ coefficients for the rows X, as float64. `dtype` is the precision of the products."""
+    weights, constant = coefficients[:-1], coefficients[-1]
+    if sparse.issparse(X):
+        return X @ weights + (constant - frame.origin @ weights)
+    weights = (weights * frame.unit).astype(dtype)
+    product = np.empty((len(X), weights.shape[1]), dtype)
+    for rows, tile in _tiles(X, frame, dtype):
+        np.matmul(tile, weights, out=product[rows])
+    return product + constant
+
+
+def _expand(part: list, shared: Table, coefficients: np.ndarray, dtype: type) -> np.ndarray:
+    frame = frame_of(shared)
+    return np.concatenate([predict(X, frame, coefficients, dtype) for _, X in matrices(part)])
+
+
+def _reduce(part: list, shared: Table, V: np.ndarray, dtype: type) -> np.ndarray:
+    frame = frame_of(shared)
+    moments = np.zeros((len(frame.origin) + 1, V.shape[1]))
+    moments[-1] = V.sum(axis=0, dtype=np.float64)
+    for rows, X in matrices(part):
+        if sparse.issparse(X):
+            moments[:-1] += X.T @ V[rows].astype(np.float64)
+            moments[:-1] -= np.outer(frame.origin, V[rows].sum(axis=0, dtype=np.float64))
+            continue
+        block, total = V[rows].astype(dtype), np.zeros((V.shape[1], X.shape[1]))
+        for inner, tile in _tiles(X, frame, dtype):
+            total += block[inner].T @ tile
+        moments[:-1] += total.T * frame.unit
+    return moments
+
+
+def scatter(X: Matrix, frame: Frame, dtype: type = np.float64) -> np.ndarray:
+    """Z'Z for the rows X."""
+    width = X.shape[1]
+    gram = np.zeros((width + 1, width + 1))
+    if sparse.issparse(X):
+        X, mean = X.astype(np.float64), frame.origin
+        sums = X.sum(axis=0) - X.shape[0] * mean
+        cross = np.outer(sums + X.shape[0] * mean / 2, mean)
+        gram[:-1, :-1] = (X.T @ X).toarray() - cross - cross.T
+    else:
+        sums = np.zeros(width)
+        for _, tile in _tiles(X, frame, dtype, _GRAM_TILE_ROWS):
+            gram[:-1, :-1] += tile.T @ tile
+            sums += np.ones(len(tile), dtype) @ tile
+        gram *= frame.unit**2
+        sums *= frame.unit
+    gram[-1] = gram[:, -1] = np.append(sums, X.shape[0])
+    return gram
+
+
+def _gram(part: list, shared: Table) -> np.ndarray:
+    return sum(scatter(X, frame_of(shared)) for _, X in matrices(part))  # type: ignore[return-value]
+
+
+@dataclass(frozen=True, eq=False)
+class Features:
+    parts: Blocks
+    shared: Node
+    mean: np.ndarray
+    n_rows: int
+    wide: bool
+
+    @classmethod
+    def partition(cls, job: Job, rows: Rows, overview: Survey, bounds: np.ndarray) -> "Features":
+        table = rows.table.recut(np.union1d(rows.table.bounds, bounds))
+        cuts = np.searchsorted(table.bounds, bounds)
+        shards = Blocks(list(table.shards[first:last]) for first, last in pairwise(cuts))
+        if job.resources.holds(len(rows) * rows.row_bytes):
+            parts = map_blocks(_load, shards).pinned().cached()
+        else:
+            parts = fuse_blocks(list, shards).pinned()
+        # A power of two, so that dividing by it is exact.
+        unit = 2.0 ** np.round(np.log2(overview.squares.max() / len(rows) or 1) / 2)
+        shared = job.share({"mean": overview.mean, "unit": np.array([unit])})
+        wide = rows.n_features > setting("wide", _WIDE_SPARSE if rows.sparse else _WIDE_DENSE)
+        return cls(parts, shared, overview.mean, len(rows), wide)
+
+    def expand(self, coefficients: Node, dtype: type = np.float64) -> Blocks:
+        """Z @ coefficients. Each use of the result is one pass over X."""
+        return fuse_blocks(_expand, self.parts, self.shared, coefficients, dtype)
+
+    def reduce(self, V: Blocks, dtype: type = np.float64) -> Node:
+        """Z'V, in one pass over X."""
+        return add_up(map_blocks(_reduce, self.parts, self.shared, V, dtype))
+
+    def gram(self) -> np.ndarray:
+        return map_reduce(_gram, self.parts, self.shared)

@@ -1,0 +1,90 @@
+"""F for new rows: by the linear map, or from their neighbours among the training rows."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from scalefme.data.columns import Column, as_table, is_sparse
+from scalefme.data.sources import Rows
+from scalefme.data.survey import check_finite
+from scalefme.engine.execution import gather
+from scalefme.engine.job import Job
+from scalefme.engine.shards import side_by_side
+from scalefme.engine.tables import Table, dense, n_bytes, named
+from scalefme.engine.tasks import Blocks, fuse_blocks
+from scalefme.fme.features import predict
+from scalefme.fme.problem import Problem
+from scalefme.graph.exact import Frame
+from scalefme.graph.queries import look_up_neighbors
+from scalefme.graph.weights import edge_weights
+
+_CELLS = "cells_"
+
+
+def linear_map(table: Table, start: int, state: Table) -> np.ndarray:
+    X = table["X"]
+    check_finite(X, start)
+    # About the training mean, so that a large offset in X does not cancel.
+    return predict(X, Frame(state["mean"], 1.0), state["coefficients"])
+
+
+def graph_state(problem: Problem, F: Blocks, width: int, beta: float) -> dict[str, Any]:
+    """What a model must hold to find new rows' neighbours: the training rows, and their F."""
+    graph, rows, job = problem.graph, problem.ordered_rows, problem.job
+    settings = graph._settings or problem.settings
+    if settings.weights == "heat" and settings.t is None:
+        raise ValueError('With a SciPy graph, out_of_sample="graph" and weights="heat" need t.')
+    values = job.lasting(fuse_blocks(named, "F", F))
+    columns = {
+        "X": replace(rows, table=job.lasting(rows.table.blocks)).column(),
+        "F": Column(values, "F", np.dtype(np.float64), (width,)),
+    }
+    cells = graph._cells or {"bounds": np.array([0, problem.n_rows])}
+    return {
+        **{
+            name: column.read() if problem.source.in_memory else column
+            for name, column in columns.items()
+        },
+        **{_CELLS + name: array for name, array in cells.items()},
+        "n_neighbors": min(settings.n_neighbors, problem.n_rows),
+        "metric": settings.metric,
+        "weights": settings.weights,
+        "t": settings.t,
+        "beta": beta,
+    }
+
+
+def _blend(found: Table, linear: np.ndarray, weights: str, t: float, beta: float) -> np.ndarray:
+    w = edge_weights(found["squares"], weights, t)
+    beta = max(beta, 1e-200)  # far from every row all weights are 0, and the linear map decides
+    total = np.einsum("ik,ikc->ic", w, found["values"]) + beta * linear
+    return total / (w.sum(axis=1, keepdims=True) + beta)
+
+
+def _like(table: Table, as_sparse: bool) -> Table:
+    return {"X": sparse.csr_array(table["X"]) if as_sparse else dense(table["X"])}
+
+
+def _check(table: Table, start: int) -> None:
+    check_finite(table["X"], start)
+
+
+def new_values(job: Job, rows: Rows, state: dict[str, Any]) -> Blocks:
+    """F for each shard of `rows`."""
+    table = rows.table
+    shared = job.share({name: state[name] for name in ("mean", "coefficients")})
+    linear = fuse_blocks(linear_map, table.blocks, table.starts, shared)
+    if "X" not in state:
+        return linear
+    gather(_check, table.blocks, table.starts)
+    X, k = state["X"], state["n_neighbors"]
+    base = as_table(X, "X")
+    if not isinstance(X, Column):
+        base = base.recut(job.resources.shard_bounds(X.shape[0], n_bytes(X) / X.shape[0]))
+    base = job.reachable(side_by_side(base, as_table(state["F"], "values")))
+    cells = {name.removeprefix(_CELLS): state[name] for name in state if name.startswith(_CELLS)}
+    queries = table.map(_like, is_sparse(X))
+    found = look_up_neighbors(job, queries, base, cells, state["metric"], k)
+    return fuse_blocks(_blend, found, linear, state["weights"], state["t"], state["beta"])

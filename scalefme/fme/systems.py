@@ -1,0 +1,240 @@
+"""FME's operator A = U + M + beta (H - P), with its preconditioners.
+
+With Z = [Xc, 1] and G = Z'Z + diag(1/gamma, ..., 1/gamma, 0), H - P = I - Z G^-1 Z'. So
+A = K - beta Z G^-1 Z', where K = U + M + beta I touches only the graph.
+"""
+
+import numpy as np
+
+from scalefme.engine.execution import compute, map_reduce
+from scalefme.engine.tables import Table, add_multiple, hstack
+from scalefme.engine.tasks import Blocks, Inline, Node, fuse_blocks, map_blocks, pack
+from scalefme.fme.features import frame_of, matrices, scatter
+from scalefme.fme.problem import Problem
+from scalefme.fme.ridge import factor, penalty, ridge_diagonal, ridge_factor, solve
+from scalefme.fme.roughness import sampled_roughness
+from scalefme.fme.smoothing import Smoother, widen
+from scalefme.graph.matrix import GraphMatrix
+from scalefme.linalg.pcg import System
+
+_STEPS = 6
+_STEPS_ALONE = 12
+_STEPS_GENERAL = 32  # LLE's matrix is conditioned like the square of a Laplacian
+# Below this beta, in mean degrees, linear functions are no slower to converge than others.
+_LINEAR_TERM_FROM = 0.02
+# Float32 products leave a true residual of about this, times beta in mean degrees.
+_FLOAT32_RESIDUAL = 2e-5
+
+
+class FlexibleSystem(System):
+    """The case beta = 0, and the interface of the others. The unknown starts with F's blocks."""
+
+    def __init__(self, problem: Problem, smoother: Smoother, beta: float, ridge: float) -> None:
+        self.problem, self.smoother, self.beta, self.ridge = problem, smoother, beta, ridge
+
+    def unknown(self, F: Blocks, n_columns: int) -> Blocks:
+        """`F`, with zeros for whatever else the unknown holds."""
+        return F
+
+    def weights(self, row_weights: Blocks) -> Blocks:
+        return row_weights
+
+    def constant(self) -> Blocks:
+        """The unknown at which F is all ones, as something to broadcast."""
+        return Blocks([1.0] * len(self.smoother.matrix.parts))
+
+    def solved_coefficients(self, x: Blocks) -> np.ndarray | None:
+        """G^-1 Z'F, if the unknown `x` holds that too."""
+        return None
+
+    def apply(self, x: Blocks) -> Blocks:
+        return self.smoother.apply(x)
+
+    def search(self, residual: Blocks) -> Blocks:
+        return self.smoother.search(residual)
+
+
+def _labelled_scatter(features: list, shared: Table, weights: np.ndarray) -> np.ndarray:
+    """Z'UZ, for weights that are 0 or one constant."""
+    frame = frame_of(shared)
+    parts = (
+        scatter(X[np.flatnonzero(weights[rows])], frame, np.float32)
+        for rows, X in matrices(features)
+    )
+    return weights.max() * sum(parts)
+
+
+def _two_term_coefficients(moments: np.ndarray, small: Table) -> np.ndarray:
+    """From Z'[r, C r]: a, with z = C r + Z a, and beside it G^-1 Z'z."""
+    of_residual, of_smoothed = np.hsplit(moments, 2)
+    linear = solve(small["linear"], of_residual)
+    return np.hstack([linear, solve(small["ridge"], of_smoothed + small["gram"] @ linear)])
+
+
+def _add_linear_term(smoothed: np.ndarray, expanded: np.ndarray) -> tuple:
+    linear, fitted = np.hsplit(expanded, 2)
+    return smoothed + linear, fitted.copy()
+
+
+class NarrowSystem(FlexibleSystem):
+    """Preconditioned by C(r) + Z (Z'AZ)^-1 Z'r. An iteration makes two passes over X."""
+
+    def __init__(
+        self,
+        problem: Problem,
+        smoother: Smoother,
+        beta: float,
+        ridge: float,
+        U: Blocks | None,
+        tol: float,
+    ) -> None:
+        super().__init__(problem, smoother, beta, ridge)
+        strength = beta / smoother.matrix.unit
+        self._dtype: type = (
+            np.float32 if _FLOAT32_RESIDUAL * max(strength, 0.01) < tol / 2 else np.float64
+        )
+        small = {"ridge": ridge_factor(problem, ridge)}
+        self._two_terms = strength >= _LINEAR_TERM_FROM
+        if self._two_terms:
+            with problem.job.progress.step("preconditioner"):
+                small |= {"linear": self._linear_factor(small["ridge"], U), "gram": problem.gram}
+        self._small = problem.job.share(small)
+
+    def _linear_factor(self, ridge_lower: np.ndarray, U: Blocks | None) -> np.ndarray:
+        problem, features, matrix = self.problem, self.problem.features, self.smoother.matrix
+        model = problem.reused(
+            f"roughness {matrix.kind}", lambda: sampled_roughness(features, matrix)
+        )
+        if U is not None:
+            model = model + map_reduce(_labelled_scatter, features.parts, features.shared, U)
+        # Z'(I - Z G^-1 Z')Z = R - R G^-1 R, with R the penalty. This form does not cancel.
+        R = penalty(len(features.mean), self.ridge)
+        model = model + self.beta * (np.diag(R) - R[:, None] * solve(ridge_lower, np.diag(R)))
+        # The sample underrates rare directions, and this term would then overshoot in them.
+        diagonal = np.diag(model).clip(0)
+        floor = 1e-6 * matrix.unit * problem.spread / len(features.mean)
+        padding = np.append(0.01 * diagonal[:-1] + floor, 0.01 * diagonal[-1])
+        if U is None:
+            padding[-1] += matrix.unit * features.n_rows  # A 1 = 0: leave the constant alone
+        return factor(model + np.diag(padding))
+
+    def _fit(self, x: Blocks, dtype: type) -> Blocks:
+        features = self.problem.features
+        return features.expand(Node(solve, self._small["ridge"], features.reduce(x, dtype)), dtype)
+
+    def apply(self, x: Blocks) -> Blocks:
+        return fuse_blocks(
+            add_multiple, self.smoother.apply(x), self._fit(x, np.float64), -self.beta
+        )
+
+    def search(self, residual: Blocks) -> Blocks:
+        features, smoothed = self.problem.features, self.smoother.smooth(residual)
+        if self._two_terms:
+            moments = features.reduce(fuse_blocks(hstack, residual, smoothed), self._dtype)
+            expanded = features.expand(
+                Node(_two_term_coefficients, moments, self._small), self._dtype
+            )
+            both = map_blocks(_add_linear_term, smoothed, expanded)
+            z, fitted = both[0], both[1]
+        else:
+            z = map_blocks(widen, smoothed)
+            fitted = self._fit(z, self._dtype)
+        return map_blocks(
+            pack, z, fuse_blocks(add_multiple, self.smoother.apply(z), fitted, -self.beta)
+        )
+
+    def sharpen(self) -> bool:
+        was_rough, self._dtype = self._dtype is np.float32, np.float64
+        return was_rough
+
+
+def _coefficient_rows(moments: np.ndarray, w: np.ndarray, small: Table, beta: float) -> np.ndarray:
+    return beta * small["scale"] * (small["penalty"] * w - moments)
+
+
+def _schur_step(moments: np.ndarray, residual: np.ndarray, small: Table, beta: float) -> np.ndarray:
+    return (residual / small["scale"] + beta * moments) / small["schur"]
+
+
+def _constant_coefficients(small: Table) -> np.ndarray:
+    return np.eye(len(small["scale"]), 1, 1 - len(small["scale"])) / small["scale"]
+
+
+class WideSystem(FlexibleSystem):
+    """The same minimum with no d x d matrix: F and the coefficients w are solved for together.
+
+        [  K        -beta Z ] [F]
+        [ -beta Z'   beta G ] [w]
+
+    w is one more block, divided by the root of G's diagonal so that its residual is in F's units.
+    The preconditioner is the block factorisation, with Chebyshev steps for K^-1 and a diagonal for
+    the Schur complement.
+    """
+
+    def __init__(self, problem: Problem, smoother: Smoother, beta: float, ridge: float) -> None:
+        super().__init__(problem, smoother, beta, ridge)
+        features = problem.features
+        # A feature varies across edges by about half its variance, so K acts on it like this.
+        stiffness = smoother.matrix.unit / 2
+        share = stiffness / (stiffness + beta)
+        self._scale = ridge_diagonal(problem, ridge) ** -0.5
+        self._small = problem.job.share(
+            {
+                "scale": self._scale,
+                "penalty": penalty(len(features.mean), ridge)[:, None],
+                "schur": beta * ridge_diagonal(problem, ridge, share),
+            }
+        )
+
+    def _append(self, rows: Blocks, block: Inline) -> Blocks:
+        block.place = rows.items[-1].place
+        return Blocks([*rows, block])
+
+    def unknown(self, F: Blocks, n_columns: int) -> Blocks:
+        return self._append(F, Node(np.zeros, (len(self._scale), n_columns)))
+
+    def weights(self, row_weights: Blocks) -> Blocks:
+        return Blocks([*row_weights, None])
+
+    def constant(self) -> Blocks:
+        return Blocks([*super().constant(), Inline(_constant_coefficients, self._small)])
+
+    def _coefficients(self, x: Blocks) -> Node:
+        return Node(np.multiply, x.items[-1], self._small["scale"])
+
+    def solved_coefficients(self, x: Blocks) -> np.ndarray:
+        return compute(self._coefficients(x))[0]
+
+    def _product(self, F: Blocks, w: Node, fitted: Blocks) -> Blocks:
+        moments = self.problem.features.reduce(fuse_blocks(np.subtract, F, fitted))
+        return self._append(
+            fuse_blocks(add_multiple, self.smoother.apply(F), fitted, -self.beta),
+            Node(_coefficient_rows, moments, w, self._small, self.beta),
+        )
+
+    def apply(self, x: Blocks) -> Blocks:
+        w = self._coefficients(x)
+        return self._product(Blocks(x.items[:-1]), w, self.problem.features.expand(w).detached())
+
+    def search(self, residual: Blocks) -> Blocks:
+        features, smooth = self.problem.features, self.smoother.smooth
+        smoothed = smooth(Blocks(residual.items[:-1]))
+        w = Node(_schur_step, features.reduce(smoothed), residual.items[-1], self._small, self.beta)
+        fitted = features.expand(w).detached()
+        F = map_blocks(add_multiple, smoothed, smooth(fitted), self.beta)
+        z = self._append(F, Inline(np.divide, w, self._small["scale"]))
+        return map_blocks(pack, z, self._product(F, w, fitted))
+
+
+def flexible_system(
+    problem: Problem, matrix: GraphMatrix, U: Blocks | None, beta: float, ridge: float, tol: float
+) -> FlexibleSystem:
+    """`U` holds its diagonal, and `ridge` is 1 / gamma."""
+    shift = beta if U is None else fuse_blocks(np.add, U, beta)
+    steps = _STEPS if beta >= _LINEAR_TERM_FROM * matrix.unit else _STEPS_ALONE
+    smoother = Smoother(matrix, shift, _STEPS_GENERAL if matrix.kind == "general" else steps)
+    if beta == 0:
+        return FlexibleSystem(problem, smoother, beta, ridge)
+    if problem.features.wide:
+        return WideSystem(problem, smoother, beta, ridge)
+    return NarrowSystem(problem, smoother, beta, ridge, U, tol)

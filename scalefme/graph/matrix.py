@@ -1,0 +1,142 @@
+"""A symmetric matrix on the graph, cut into partitions, and its products by halo exchange.
+
+Each partition publishes its boundary rows, those with an edge that leaves it, as one packet. A
+product therefore costs two tasks a partition, however many partitions there are.
+"""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+from scipy import sparse
+
+from scalefme.engine.execution import gather, map_reduce
+from scalefme.engine.shards import Sharded
+from scalefme.engine.shuffle import range_of
+from scalefme.engine.tables import Matrix, Table
+from scalefme.engine.tasks import Blocks, Inline, Node, fuse_blocks, map_blocks
+from scalefme.graph.products import edge_sums
+
+
+def _select_entries(S: Matrix, chosen: np.ndarray, columns: np.ndarray, width: int) -> Matrix:
+    indptr = np.append(0, np.cumsum(chosen))[S.indptr].astype(np.int32)
+    parts = (S.data[chosen], columns.astype(np.int32), indptr)
+    return sparse.csr_array(parts, shape=(S.shape[0], width))
+
+
+def _split(table: Table, start: int, laplacian: bool) -> Table:
+    """A partition of M = diag("diagonal") - ["inner", "outer"], where "outer" acts on the halo."""
+    S = table["S"] if laplacian else -table["S"]
+    count = S.shape[0]
+    columns = S.indices - start
+    outside = (columns < 0) | (columns >= count)
+    inside = ~outside & (columns != np.repeat(np.arange(count, dtype=np.int32), np.diff(S.indptr)))
+    halo, halo_columns = np.unique(S.indices[outside], return_inverse=True)
+    inner = _select_entries(S, inside, columns[inside], count)
+    outer = _select_entries(S, outside, halo_columns, len(halo))
+    loops = S.diagonal(start)
+    diagonal = inner.sum(axis=1) + outer.sum(axis=1) if laplacian else -loops
+    return {
+        "inner": inner,
+        "outer": outer,
+        "diagonal": diagonal,
+        "degree": diagonal + loops,
+        "halo": halo,
+        "boundary": np.flatnonzero(np.diff(outer.indptr)),
+    }
+
+
+def _senders(part: Table, bounds: np.ndarray) -> list[int]:
+    return np.unique(range_of(part["halo"], bounds)).tolist()
+
+
+def _boundary_positions(part: Table, start: int) -> np.ndarray:
+    return part["boundary"] + start
+
+
+def _locate(part: Table, *boundaries: np.ndarray) -> list[np.ndarray]:
+    """Where in each sender's packet this partition's halo rows are."""
+    return [np.flatnonzero(np.isin(rows, part["halo"], assume_unique=True)) for rows in boundaries]
+
+
+def _publish(part: Table, x: np.ndarray) -> np.ndarray:
+    return x.take(part["boundary"], axis=0)
+
+
+def _unpack(x: np.ndarray, picks: list[np.ndarray], *packets: np.ndarray) -> np.ndarray:
+    parts = (packet.take(rows, axis=0) for packet, rows in zip(packets, picks, strict=True))
+    return np.concatenate([x[:0], *parts])
+
+
+def _multiply(part: Table, x: np.ndarray, halo: np.ndarray) -> np.ndarray:
+    product = edge_sums(part, x, halo)
+    return np.subtract(part["diagonal"][:, None] * x, product, out=product)
+
+
+def scale_entries(matrix: Matrix, rows: np.ndarray, columns: np.ndarray | None = None) -> Matrix:
+    """diag(rows) @ matrix @ diag(columns), in the type of `rows`, sharing the indices."""
+    data = matrix.data * np.repeat(rows, np.diff(matrix.indptr))
+    if columns is not None:
+        data *= columns[matrix.indices]
+    return sparse.csr_array((data, matrix.indices, matrix.indptr), shape=matrix.shape)
+
+
+def _inverse_root(part: Table) -> np.ndarray:
+    degree = part["degree"]
+    return np.divide(1, np.sqrt(degree), out=np.zeros_like(degree), where=degree > 0)
+
+
+def _normalize(part: Table, scale: np.ndarray, halo_scale: np.ndarray) -> Table:
+    return part | {
+        "inner": scale_entries(part["inner"], scale, scale),
+        "outer": scale_entries(part["outer"], scale, halo_scale),
+        "diagonal": np.where(scale > 0, part["diagonal"] * scale * scale, 1),
+        "scale": scale,
+    }
+
+
+@dataclass(frozen=True, eq=False)
+class GraphMatrix:
+    bounds: np.ndarray
+    parts: Blocks
+    kind: str  # "unnormalized" or "normalized" for a Laplacian, and otherwise "general"
+    _senders: list[list[int]]
+    _picks: Blocks
+
+    @classmethod
+    def partition(cls, matrix: Sharded, bounds: np.ndarray, laplacian: bool) -> "GraphMatrix":
+        """The Laplacian D - S of the symmetric `matrix` ("S") or, if not `laplacian`, S itself."""
+        matrix = matrix.recut(bounds)
+        parts = map_blocks(_split, matrix.blocks, matrix.starts, laplacian).pinned().cached()
+        senders = gather(_senders, parts, bounds)
+        boundaries = map_blocks(_boundary_positions, parts, matrix.starts).items
+        picks = Blocks(
+            Node(_locate, part, *(boundaries[sender] for sender in sending)).cached()
+            for part, sending in zip(parts, senders, strict=True)
+        )
+        return cls(bounds, parts, "unnormalized" if laplacian else "general", senders, picks)
+
+    def halo(self, x: Blocks) -> Blocks:
+        """For each partition, the rows of `x` outside it that it has edges to.
+
+        `x` is used more than once, so it should not be a fused computation.
+        """
+        packets = map_blocks(_publish, self.parts, x).items
+        return Blocks(
+            Inline(_unpack, block, picks, *(packets[sender] for sender in sending))
+            for block, picks, sending in zip(x, self._picks, self._senders, strict=True)
+        )
+
+    def multiply(self, x: Blocks) -> Blocks:
+        return fuse_blocks(_multiply, self.parts, x, self.halo(x))
+
+    def normalized(self) -> "GraphMatrix":
+        """I - D^-1/2 S D^-1/2."""
+        scale = map_blocks(_inverse_root, self.parts)
+        parts = map_blocks(_normalize, self.parts, scale, self.halo(scale))
+        return replace(self, parts=parts.cached(), kind="normalized")
+
+    @cached_property
+    def unit(self) -> float:
+        """The mean of the diagonal: for a Laplacian, the mean degree. It is 1 for an empty graph."""
+        return float(map_reduce(np.sum, self.parts["diagonal"]) / self.bounds[-1]) or 1.0

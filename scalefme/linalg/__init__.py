@@ -1,0 +1,1 @@
+"""Iterative solvers on blocks of rows. They know operators, never a method."""
