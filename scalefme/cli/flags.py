@@ -28,7 +28,7 @@ _HELP = {
     "smoothness": "The weight of the graph term.",
     "t": "The width of heat weights.",
     "tol": "The solver's relative tolerance.",
-    "weights": "local, heat or binary.",
+    "weights": "mutual, local, heat or binary.",
 }
 
 

@@ -1,5 +1,6 @@
 """Fitted estimators as zarr groups. Loading one runs no code from it."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
@@ -27,14 +28,25 @@ class PerRow:
 
 
 def _plain(value: Any) -> Any:
-    """A parameter or scalar as JSON. Mappings become pairs, since JSON's keys are only text."""
+    """A parameter or scalar as JSON. That has no NaN, and its keys are only text."""
     if isinstance(value, np.ndarray | np.generic):
-        return value.tolist()
+        return _plain(value.tolist())
+    if isinstance(value, float) and not math.isfinite(value):
+        return {"float": str(value)}
     if isinstance(value, Mapping):
         return {"items": [_plain(item) for item in value.items()]}
     if isinstance(value, list | tuple):
         return [_plain(item) for item in value]
     return None if isinstance(value, np.random.RandomState) else value
+
+
+def _restored(value: Any) -> Any:
+    match value:
+        case {"items": items}:
+            return dict(items)
+        case {"float": text}:
+            return float(text)
+    return value
 
 
 def _is_array(value: Any) -> bool:
@@ -85,13 +97,10 @@ def load_model(path: Any) -> Any:
     kind = getattr(scalefme, name) if name in scalefme.__all__ else None
     if not (isinstance(kind, type) and issubclass(kind, Estimator)):
         raise ValueError(f"{path} holds a {name!r}, which this scalefme does not have.")
-    parameters = {
-        name: dict(value["items"]) if isinstance(value, dict) else value
-        for name, value in description["parameters"].items()
-    }
+    parameters = {name: _restored(value) for name, value in description["parameters"].items()}
     estimator = kind(**parameters)
     estimator._per_row, estimator._state = {}, {}
-    entries = dict(description["scalars"])
+    entries = {name: _restored(value) for name, value in description["scalars"].items()}
     for name, layout in description["arrays"].items():
         column = replace(
             stored_column(member(group, name), "values"), dtype=np.dtype(layout["dtype"])

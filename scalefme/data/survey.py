@@ -51,6 +51,11 @@ def _scramble(values: np.ndarray) -> np.ndarray:
     return values
 
 
+def random_keys(rows: np.ndarray, seed: int) -> np.ndarray:
+    """A number from 0 to 1 for each row, so that a sample does not depend on the chunks."""
+    return _scramble(rows.astype(np.uint64) ^ np.uint64(seed << 32)) / 2.0**64
+
+
 def checksum(row_hashes: np.ndarray, first_row: int) -> int:
     """A sum over rows that depends on their order, and adds up over shards."""
     rows = np.arange(first_row, first_row + len(row_hashes), dtype=np.uint64)

@@ -43,7 +43,7 @@ def estimator(cls: type[T]) -> type[T]:
 class ManifoldEstimator(TransformerMixin, Estimator):
     n_neighbors: int = 10
     metric: str = "euclidean"
-    weights: str = "local"
+    weights: str = "mutual"
     t: float | None = None
     method: str = "auto"
     out_of_sample: str = "linear"
@@ -88,14 +88,15 @@ class ManifoldEstimator(TransformerMixin, Estimator):
         coefficients: np.ndarray,
         beta: float = 0.0,
         more_results: Blocks | None = None,
+        linear: Blocks | None = None,
         **fitted: Any,
     ) -> None:
         """Set every fitted attribute at once, so that a failed fit leaves the last one whole."""
         job, mean = problem.job, problem.overview.mean
         state = {"mean": mean, "coefficients": coefficients}
-        fitted_values = problem.features.expand(job.share(named("c", coefficients))["c"])
+        linear = linear or problem.fitted_values(coefficients)
         with job.progress.step("results"):
-            per_row = problem.results(fuse_blocks(row_results, F, fitted_values, more_results))
+            per_row = problem.results(fuse_blocks(row_results, F, linear, more_results))
             if self.out_of_sample == "graph":
                 state |= graph_state(problem, F, coefficients.shape[1], beta)
         self._per_row, self._state = per_row, state
@@ -104,6 +105,10 @@ class ManifoldEstimator(TransformerMixin, Estimator):
         self.intercept_ = coefficients[-1] - mean @ coefficients[:-1]
         self.recall_ = problem.graph.recall if problem.uses_graph else np.nan
         vars(self).update(fitted)
+
+    def _fitted_state(self) -> dict[str, Any]:
+        check_is_fitted(self)
+        return self._state
 
     def _open_queries(self, X: Any) -> Source:
         check_is_fitted(self)

@@ -6,7 +6,6 @@ import numpy as np
 
 from scalefme.data.parameters import check_integer
 from scalefme.engine.execution import compute
-from scalefme.engine.tables import named
 from scalefme.engine.tasks import Blocks, add_up, fuse_blocks, map_blocks
 from scalefme.fme import projections
 from scalefme.fme.base import RIDGE_SHARE, ManifoldEstimator
@@ -78,11 +77,7 @@ class Embedder(ManifoldEstimator):
         **fitted: Any,
     ) -> None:
         """Fix the signs and, with `weights`, move the origin to the weighted mean of the rows."""
-        F = (
-            problem.features.expand(problem.job.share(named("c", coefficients))["c"])
-            .detached()
-            .cached()
-        )
+        F = problem.fitted_values(coefficients).detached().cached()
         if weights is not None:
             ((sums, total),) = compute(add_up(map_blocks(projections.weighted_sums, F, weights)))
             coefficients[-1] -= sums / (total or 1)

@@ -81,7 +81,7 @@ def isomap(problem: Problem, n_components: int) -> tuple[Blocks, dict[str, Any]]
     rng = np.random.default_rng(problem.settings.seed)
     landmarks = np.sort(rng.choice(n_rows, count_landmarks(n_rows, n_components), replace=False))
     with job.progress.step("shortest paths"):
-        edges = symmetrize(job.scratch, lists, _lengths, by_mean=False)
+        edges = symmetrize(job.scratch, lists, _lengths, kind="binary")
         matrix, rows = (
             GraphMatrix.partition(edges, problem.bounds, laplacian=True),
             problem.load(lists, "row"),

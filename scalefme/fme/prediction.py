@@ -52,7 +52,7 @@ def graph_state(problem: Problem, F: Blocks, width: int, beta: float) -> dict[st
         "metric": settings.metric,
         "weights": settings.weights,
         "t": settings.t,
-        "beta": beta,
+        "beta": beta / settings.scale,
     }
 
 

@@ -71,6 +71,7 @@ class Problem:
                 self._given = open_graph(job, graph, self.n_rows)
             if supervised:
                 self.labels = open_labels(job, y, source, self.n_rows)
+                self.n_columns = len(self.labels.classes)
             self.overview = survey(self.rows, settings.seed)
         given = self._given
         if given and given._settings and given._fingerprint != self.overview.fingerprint:
@@ -165,6 +166,14 @@ class Problem:
         table = self.to_graph_order(self.job.scratch, self.labels.table, self.bounds)
         return table.blocks["code"].detached().pinned().cached()
 
+    @cached_property
+    def row_numbers(self) -> Blocks:
+        """Each row's place in the input."""
+        return self.load(self.graph._lists.select("row"), "row")
+
+    def fitted_values(self, coefficients: np.ndarray) -> Blocks:
+        return self.features.expand(self.job.share({"c": coefficients})["c"])
+
     def load(self, table: Sharded, column: str) -> Blocks:
         """A column in the graph's order, as partitions in the workers' memory."""
         return table.recut(self.bounds).blocks[column].detached().pinned().cached()
@@ -172,7 +181,6 @@ class Problem:
     def results(self, blocks: Blocks) -> dict[str, Any]:
         """Tables by partition, as arrays in the input's order."""
         if self.uses_graph:
-            rows = self.graph._lists.recut(self.bounds).blocks["row"]
             bounds = self.job.resources.shard_bounds(self.n_rows, 16 * self.n_columns + 32)
-            blocks = permute(self.job.scratch, blocks, rows, bounds).blocks
+            blocks = permute(self.job.scratch, blocks, self.row_numbers, bounds).blocks
         return as_results(self.job, self.source, blocks)

@@ -59,6 +59,14 @@ def labelled_weights(problem: Problem) -> Blocks:
     return fuse_blocks(label_weights, problem.codes, 1.0)
 
 
+def _on_labelled(x: np.ndarray, codes: np.ndarray, weight: float) -> np.ndarray:
+    return label_weights(codes, weight)[:, None] * x
+
+
+def on_labelled(problem: Problem, weight: float) -> RowOperator:
+    return lambda x: fuse_blocks(_on_labelled, x, problem.codes, weight)
+
+
 def plus(first: RowOperator, factor: float, second: RowOperator) -> RowOperator:
     return lambda x: fuse_blocks(add_multiple, first(x), second(x), factor)
 

@@ -33,6 +33,10 @@ def _measure(lists: Table, probe_rows: np.ndarray, probe_squares: np.ndarray) ->
     return count_hits(lists["squares"][probed], farthest), found.sum(), found.size
 
 
+def _scaled(table: Table, scale: float) -> Table:
+    return {"S": table["S"] * scale}
+
+
 def build_graph(job: Job, rows: Rows, overview: Survey, settings: GraphSettings) -> Graph:
     """The graph of `rows`. It lives in the job's scratch space."""
     if len(rows) < 2:
@@ -61,10 +65,13 @@ def build_graph(job: Job, rows: Rows, overview: Survey, settings: GraphSettings)
             hits, total, n_edges = map_reduce(_measure, lists.blocks, *probes)
             t = settings.t or float(total / n_edges)
             weights = partial(edge_weights, kind=settings.weights, t=t)
+            S = symmetrize(scratch, lists, weights, settings.weights)
+            unit_degree = settings.weights == "mutual"
             return {
+                "scale": len(S) / float(map_reduce(np.sum, S.blocks["S"])) if unit_degree else 1.0,
                 "recall": hits / (len(probes[0]) * plan["k"]) if len(probes[0]) else 1.0,
                 "t": t,
-                "S": symmetrize(scratch, lists, weights, by_mean=settings.weights == "local"),
+                "S": S,
             }
 
     weighted = job.stage("weights", weigh)
@@ -77,10 +84,12 @@ def build_graph(job: Job, rows: Rows, overview: Survey, settings: GraphSettings)
     return Graph(
         recall=weighted["recall"],
         _fingerprint=overview.fingerprint,
-        _settings=replace(settings, n_neighbors=plan["k"], t=weighted["t"]),
+        _settings=replace(
+            settings, n_neighbors=plan["k"], t=weighted["t"], scale=weighted["scale"]
+        ),
         _positions=assigned["positions"],
         _lists=lists,
-        _weights=weighted["S"],
+        _weights=weighted["S"].map(_scaled, weighted["scale"]),
         _cells=plan["cells"] and plan["cells"] | {"bounds": assigned["cell_bounds"]},
     )
 
@@ -90,7 +99,7 @@ def knn_graph(
     *,
     n_neighbors: int = 10,
     metric: str = "euclidean",
-    weights: str = "local",
+    weights: str = "mutual",
     t: float | None = None,
     method: str = "auto",
     random_state: int | None = 0,
@@ -106,9 +115,10 @@ def knn_graph(
         Neighbours of each row, itself left out. With fewer rows, every other row.
     metric : {"euclidean", "cosine"}
         For "cosine", distances are the Euclidean ones between rows scaled to length 1.
-    weights : {"local", "heat", "binary"}
+    weights : {"mutual", "local", "heat", "binary"}
         "local" is exp(-4 d^2 / d_k^2), with d_k the row's distance to its last neighbour, made
-        symmetric by the mean. "heat" is exp(-d^2 / t) and "binary" is 1, both by the maximum.
+        symmetric by the mean. "mutual" is sharper, favours rows that chose each other, and has mean
+        degree 1. "heat" is exp(-d^2 / t) and "binary" is 1, both made symmetric by the maximum.
     t : float, optional
         The width of "heat". By default, the mean of d^2 over the edges.
     method : {"auto", "exact", "nndescent"}

@@ -11,6 +11,7 @@ from scalefme.graph.exact import MISSING, Frame, in_metric, squared_norms
 
 MOST_COPIES = 8
 _COMPONENTS = 64
+_FITTED_ROWS = 2048
 _TILE_ENTRIES = 2**18
 
 
@@ -25,7 +26,7 @@ class Projection:
 
     @classmethod
     def fit(cls, sample: Matrix, metric: str, rng: np.random.Generator) -> "Projection":
-        rows = in_metric(sample[:: 1 + sample.shape[0] // 4096], metric)
+        rows = in_metric(sample[rng.permutation(sample.shape[0])[:_FITTED_ROWS]], metric)
         frame = Frame.around(rows)
         rows = frame.place(rows)
         if rows.shape[1] <= _COMPONENTS:

@@ -46,7 +46,9 @@ def _kmeans(points: np.ndarray, count: int, seed: int) -> np.ndarray:
         kmeans = KMeans(
             min(count, len(points)), init="random", n_init=1, max_iter=8, random_state=seed
         )
-        return kmeans.fit(points[:: 1 + len(points) // (256 * count)]).cluster_centers_
+        return kmeans.fit(
+            np.random.default_rng(seed).permutation(points)[: 256 * count]
+        ).cluster_centers_
 
 
 def _homes(points: np.ndarray, centers: np.ndarray) -> np.ndarray:

@@ -16,6 +16,7 @@ class GraphSettings:
     t: float | None
     method: str
     seed: int
+    scale: float = 1.0  # what a built graph's weights were multiplied by
 
     @classmethod
     def checked(
@@ -26,7 +27,7 @@ class GraphSettings:
         return cls(
             check_integer("n_neighbors", n_neighbors, 1, MOST_NEIGHBORS),
             check_choice("metric", metric, "euclidean", "cosine"),
-            check_choice("weights", weights, "local", "heat", "binary"),
+            check_choice("weights", weights, "mutual", "local", "heat", "binary"),
             None if t is None else check_number("t", t),
             check_choice("method", method, "auto", "exact", "nndescent"),
             draw_seed(random_state),

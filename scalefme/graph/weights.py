@@ -15,6 +15,7 @@ from scalefme.engine.tasks import Blocks, fuse_blocks
 from scalefme.graph.exact import MISSING
 
 _TINY = 1e-300
+_SHARPNESS = {"local": 4, "mutual": 8}
 
 
 def edge_weights(squares: np.ndarray, kind: str, t: float) -> np.ndarray:
@@ -23,10 +24,13 @@ def edge_weights(squares: np.ndarray, kind: str, t: float) -> np.ndarray:
     if kind == "binary":
         return found.astype(np.float64)
     width: Any = t
-    if kind == "local":
-        width = squares.max(axis=1, keepdims=True, initial=0, where=found) / 4
+    if kind in _SHARPNESS:
+        width = squares.max(axis=1, keepdims=True, initial=0, where=found) / _SHARPNESS[kind]
     # The width is 0 only among duplicates, whose distances are 0 too.
-    return np.exp(-squares / np.maximum(width, _TINY))
+    weights = np.exp(-squares / np.maximum(width, _TINY))
+    if kind == "mutual":
+        weights /= np.sqrt(weights.sum(axis=1, keepdims=True)) + _TINY
+    return weights
 
 
 def list_matrix(neighbors: np.ndarray, values: np.ndarray, n_columns: int) -> Matrix:
@@ -36,9 +40,12 @@ def list_matrix(neighbors: np.ndarray, values: np.ndarray, n_columns: int) -> Ma
     return sparse.csr_array(parts, shape=(len(neighbors), n_columns))
 
 
-def combine_directions(forward: Matrix, backward: Matrix, by_mean: bool) -> Matrix:
+def combine_directions(forward: Matrix, backward: Matrix, kind: str) -> Matrix:
     forward.sort_indices()
-    return (forward + backward) / 2 if by_mean else forward.maximum(backward)
+    if kind == "mutual":
+        # An edge that only one end chose more often joins two classes, so it keeps an eighth.
+        return (forward + backward) / 8 + 0.75 * forward.multiply(backward).sqrt()
+    return (forward + backward) / 2 if kind == "local" else forward.maximum(backward)
 
 
 def route_entries(
@@ -72,16 +79,16 @@ def _route_reversed(forward: Matrix, start: int, bounds: np.ndarray) -> Routed:
     return route_entries(edges.col, edges.row + start, edges.data, bounds)
 
 
-def _combine(forward: Matrix, backward: Table, by_mean: bool) -> Table:
-    return {"S": combine_directions(forward, backward["S"], by_mean)}
+def _combine(forward: Matrix, backward: Table, kind: str) -> Table:
+    return {"S": combine_directions(forward, backward["S"], kind)}
 
 
-def symmetrize(scratch: Scratch, lists: Sharded, weigh: Callable, by_mean: bool) -> Sharded:
-    """The matrix ("S") of `weigh(squares)`, made symmetric by the mean or by the maximum."""
+def symmetrize(scratch: Scratch, lists: Sharded, weigh: Callable, kind: str) -> Sharded:
+    """The matrix ("S") of `weigh(squares)`, made symmetric as weights of this `kind` are."""
     forward = fuse_blocks(_directed, lists.blocks, weigh, len(lists))
     reversed_edges = scratch.child("reversed")
     routed = fuse_blocks(_route_reversed, forward, lists.starts, lists.bounds)
     backward = sum_entries(reversed_edges, routed, lists.bounds)
-    matrix = keep(scratch, fuse_blocks(_combine, forward, backward, by_mean))
+    matrix = keep(scratch, fuse_blocks(_combine, forward, backward, kind))
     reversed_edges.remove()
     return matrix

@@ -15,10 +15,11 @@ from scalefme.engine.progress import report_iteration
 from scalefme.engine.tables import Table
 from scalefme.engine.tasks import Blocks, Node, add_up, fuse_blocks, map_blocks
 from scalefme.linalg.pcg import column_dots
-from scalefme.linalg.pencils import lowest_pairs
+from scalefme.linalg.pencils import lowest_pairs, orthonormal_basis
 
 _FIELDS = ("x", "Ax", "Vx")
 _PATIENCE = 10
+_LEAST_NOVELTY = 1e-9
 
 
 class Pencil(Protocol):
@@ -52,14 +53,29 @@ def _scales(block: Table) -> np.ndarray:
     return np.array([np.vdot(block["x"], block[name]) for name in _FIELDS])
 
 
+def _extend(gram: np.ndarray, basis: np.ndarray, more: np.ndarray) -> np.ndarray:
+    """What the vectors `more` add to an orthonormal `basis`, orthonormal too, in coefficients."""
+    squares = column_dots(more, gram @ more)
+    for _ in range(2):
+        more = more - basis @ (basis.T @ gram @ more)
+    return more @ orthonormal_basis(more.T @ gram @ more, squares, _LEAST_NOVELTY)
+
+
 def _rayleigh_ritz(grams: tuple, count: int, shift: float, moving: np.ndarray | None) -> tuple:
     """The Ritz values, and the mixture of the basis that gives new vectors and directions."""
-    values, mixture = lowest_pairs(*grams, count, shift)
-    if moving is None or len(values) < count:
-        return values, mixture
-    directions = mixture[:, moving].copy()
-    directions[:count] = 0
-    return values, np.hstack([mixture, directions])
+    A, V = ((gram + gram.T) / 2 for gram in grams)
+    if moving is None:
+        return lowest_pairs(A, V, count, shift)
+    # The current vectors stay whole, and only what is nearly in their span is dropped.
+    gram, identity = A + shift * V, np.eye(len(A))
+    basis = identity[:, :count] @ orthonormal_basis(gram[:count, :count])
+    basis = np.hstack([basis, _extend(gram, basis, identity[:, count:])])
+    values, vectors = lowest_pairs(basis.T @ A @ basis, basis.T @ V @ basis, count, shift)
+    vectors = basis @ vectors
+    steps = vectors[:, moving[moving < len(values)]].copy()
+    steps[:count] = 0
+    # Nearly dependent directions would amplify the products' rounding anew in every iteration.
+    return values, np.hstack([vectors, _extend(gram, vectors / np.sqrt(values + shift), steps)])
 
 
 def _mix(ritz: tuple, *parts: Table) -> Table:
@@ -158,7 +174,8 @@ def lobpcg(
     last_true = np.inf
     while len(best.values) >= n_wanted:
         stalled = 0
-        while error(best) > 1 and iteration < max_iter and stalled < _PATIENCE:
+        # The slower the problem has proved, the longer its residual may rise before it falls.
+        while error(best) > 1 and iteration < max_iter and stalled < _PATIENCE + iteration / 3:
             current = solver.measure(solver.step(current))
             iteration += 1
             if len(current.values) < len(best.values):

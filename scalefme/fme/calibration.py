@@ -1,0 +1,62 @@
+"""Probabilities: a softmax of the scores, as confident on average as left-out labels were right."""
+
+from typing import NamedTuple, Self
+
+import numpy as np
+from scipy.optimize import brentq
+from scipy.special import softmax
+
+from scalefme.fme.decision import Summary, is_reached
+from scalefme.fme.rules import Rule
+
+# With nothing to leave out: a typical fitted value, for scores that vary as indicators do.
+_DEFAULT_SHARPNESS = 6.5
+_LOG_RANGE = (-4.0, 7.0)
+
+
+class Softmax(NamedTuple):
+    rule: Rule
+    by_row: bool  # for scores whose size fades with the distance from the labels
+    sharpness: float
+
+    def logits(self, F: np.ndarray) -> np.ndarray:
+        scores = np.clip(np.nan_to_num(self.rule(F)), -1e100, 1e100)
+        if self.by_row:
+            scores /= np.maximum(np.abs(scores).sum(axis=1, keepdims=True), 1e-300)
+        return self.sharpness * scores
+
+    def __call__(self, F: np.ndarray) -> np.ndarray:
+        return softmax(self.logits(F), axis=1)
+
+    def confidence(self, F: np.ndarray) -> np.ndarray:
+        return self(F).max(axis=1) * is_reached(F)
+
+    def sharpened(self, factor: float) -> Self:
+        return self._replace(sharpness=float(self.sharpness * factor))
+
+    def matched(self, F: np.ndarray, accuracy: float) -> Self:
+        """The softmax whose mean confidence over F is `accuracy`, or as near as it can be."""
+        logits = self.logits(F)
+        gaps = logits - logits.max(axis=1, keepdims=True)
+
+        def excess(log_factor: float) -> float:
+            return np.mean(1 / np.exp(np.exp(log_factor) * gaps).sum(axis=1)) - accuracy
+
+        low, high = _LOG_RANGE
+        if excess(low) >= 0 or excess(high) <= 0:
+            return self.sharpened(np.exp(low if excess(low) >= 0 else high))
+        return self.sharpened(np.exp(brentq(excess, low, high, xtol=1e-9)))
+
+
+def calibrate(
+    rule: Rule, by_row: bool, summary: Summary, correct: np.ndarray
+) -> tuple[Softmax, Softmax]:
+    """For F, and for the linear map, which is right less often on curved data."""
+    F, linear = summary.F[:4000], summary.linear[:4000]
+    raw = Softmax(rule, by_row, 1.0)
+    spread = np.sqrt(raw.logits(F).var(axis=0).sum() / (1 - 1 / F.shape[1]))
+    fitted = raw.sharpened(_DEFAULT_SHARPNESS / (spread if spread > 1e-100 else 1))
+    if len(correct):
+        fitted = fitted.matched(F, (correct.sum() + 1) / (len(correct) + 2))
+    agreement = fitted(F)[np.arange(len(F)), rule(linear).argmax(axis=1)].mean()
+    return fitted, fitted.matched(linear, agreement)

@@ -1,0 +1,119 @@
+"""Choosing the rule for a fitted F, from its moments, a bounded sample of its rows, and the graph."""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import rel_entr
+
+from scalefme.data.labels import UNLABELLED
+from scalefme.data.survey import random_keys
+from scalefme.engine.execution import gather, map_reduce
+from scalefme.engine.tables import Table, concatenate
+from scalefme.engine.tasks import Blocks, fuse_blocks, map_blocks
+from scalefme.fme import rules
+from scalefme.fme.problem import Problem
+from scalefme.fme.rules import Moments, Rule
+
+_SAMPLE_ROWS, _SAMPLE_ENTRIES = 20_000, 2_000_000
+_PRIOR_WEIGHT = 0.9
+
+
+def is_reached(F: np.ndarray) -> np.ndarray:
+    """The solvers leave F at exactly 0 where no label has any effect."""
+    return F.any(axis=1)
+
+
+def _counted(F: np.ndarray, codes: np.ndarray, only_unlabelled: bool) -> np.ndarray:
+    return is_reached(F) & ((codes == UNLABELLED) | (not only_unlabelled))
+
+
+def _count_unreached(F: np.ndarray) -> int:
+    return int((~is_reached(F)).sum())
+
+
+def _powers(F: np.ndarray, counted: np.ndarray, origin: np.ndarray | float) -> tuple:
+    gaps = F[counted] - origin
+    return len(gaps), gaps.sum(axis=0), np.einsum("ij,ij->j", gaps, gaps)
+
+
+def _moments(F: Blocks, counted: Blocks) -> Moments:
+    # Two passes: with few labels F is nearly constant, and one would cancel.
+    count, sums, _ = map_reduce(_powers, F, counted, 0.0)
+    return Moments(sums / count, np.sqrt(map_reduce(_powers, F, counted, sums / count)[2] / count))
+
+
+def _sampled(
+    F: np.ndarray, linear: np.ndarray, counted: np.ndarray, rows: np.ndarray, rate: float
+) -> Table:
+    chosen = counted & (random_keys(rows, 1) < rate)
+    return {"F": F[chosen], "linear": linear[chosen]}
+
+
+class Summary(NamedTuple):
+    """Of F. All but `n_unreached` describe the unlabelled rows, or all rows if those are very few."""
+
+    n_unreached: int
+    moments: Moments
+    F: np.ndarray  # a sample
+    linear: np.ndarray  # the linear map at the same rows
+
+
+def summarize(problem: Problem, F: Blocks, linear: Blocks) -> Summary:
+    counts, n_unreached = problem.labels.counts, map_reduce(_count_unreached, F)
+    n_unlabelled = problem.n_rows - n_unreached - counts.sum()
+    enough = rules.has_enough_unlabelled(n_unlabelled, len(counts))
+    counted = fuse_blocks(_counted, F, problem.codes, enough)
+    size = min(_SAMPLE_ROWS, _SAMPLE_ENTRIES / len(counts))
+    rate = size / (n_unlabelled + counts.sum() * (not enough))
+    sample = concatenate(gather(_sampled, F, linear, counted, problem.row_numbers, rate))
+    return Summary(n_unreached, _moments(F, counted), sample["F"], sample["linear"])
+
+
+def _classes_under(F: np.ndarray, codes: np.ndarray, candidates: list[Rule]) -> np.ndarray:
+    return np.column_stack([rules.clamped_classes(rule(F), codes) for rule in candidates])
+
+
+def _cuts(part: Table, classes: np.ndarray, halo: np.ndarray, n_classes: int) -> tuple:
+    cuts = [
+        rules.cut_weight(part["inner"], own, own) + rules.cut_weight(part["outer"], own, outside)
+        for own, outside in zip(classes.T, halo.T, strict=True)
+    ]
+    sizes = [np.bincount(own, minlength=n_classes) for own in classes.T]
+    return np.array(cuts), np.array(sizes), part["diagonal"].sum()
+
+
+def _candidates(
+    problem: Problem, summary: Summary, shares: np.ndarray, trusted: bool
+) -> list[Rule]:
+    """Rules from one that enforces the `shares` to ones that follow their own predictions."""
+    plain = rules.rescaled(summary.moments, shares)
+    candidates, counts = [rules.balanced(plain, summary.F, shares), plain], problem.labels.counts
+    for _ in range(0 if trusted else 2):
+        found = np.bincount(candidates[-1](summary.F).argmax(axis=1), minlength=len(counts))
+        sizes = counts + found / len(summary.F) * (problem.n_rows - counts.sum())
+        candidates.append(rules.rescaled(summary.moments, sizes / problem.n_rows))
+    return candidates
+
+
+def choose_rule(
+    problem: Problem, F: Blocks, summary: Summary, decision: str, prior: np.ndarray | None
+) -> Rule:
+    counts, matrix = problem.labels.counts, problem.laplacian
+    if decision != "auto":
+        moments = _moments(F, fuse_blocks(is_reached, F))
+        return rules.named_rule(
+            decision, moments, counts / counts.sum() if prior is None else prior
+        )
+    shares = rules.likely_shares(counts) if prior is None else prior
+    candidates = _candidates(problem, summary, shares, trusted=prior is not None)
+    classes = map_blocks(_classes_under, F, problem.codes, candidates)
+    cuts, sizes, total = map_reduce(_cuts, matrix.parts, classes, matrix.halo(classes), len(counts))
+    # A lopsided split cuts few edges, so straying from the shares has a price. The fewer the
+    # labels, the less F can be trusted to stray.
+    price = _PRIOR_WEIGHT * (1 + len(counts) / counts.sum())
+    losses = [
+        rules.log_cut(cut, total, size)
+        + price * np.sqrt(max(rel_entr(shares, size / size.sum()).sum(), 0))
+        for cut, size in zip(cuts, sizes, strict=True)
+    ]
+    return candidates[int(np.argmin(losses))]

@@ -1,0 +1,111 @@
+"""Exact leave-one-out on a sample, by dense algebra.
+
+Eliminating the unlabelled rows from M + beta (H - P) leaves a Schur complement on the labelled ones.
+There F = hat Y, with hat = u (Schur + u I)^-1, and leaving a label out is a rank-one change.
+"""
+
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import NamedTuple
+
+import numpy as np
+from scipy import linalg, sparse
+
+from scalefme.data.labels import UNLABELLED, one_hot
+from scalefme.engine.tables import Matrix
+from scalefme.fme.sample import Sample
+from scalefme.graph.exact import Frame
+
+_JITTER = 1e-11  # rows that no label reaches would make the system singular
+_LEAST_RIDGE = 1e-12
+
+
+class Setting(NamedTuple):
+    """beta and the label weight in mean degrees, and 1 / gamma as a share of trace(Xc'Xc)."""
+
+    beta: float
+    ridge: float
+    label_weight: float
+
+
+@dataclass(frozen=True, eq=False)
+class Trial:
+    setting: Setting
+    F: np.ndarray
+    left_out: np.ndarray  # F at each labelled row, were its label missing
+    drift: np.ndarray  # how far the mean of F would then fall
+
+
+def _centered_gram(X: Matrix) -> np.ndarray:
+    """Xc Xc', with trace 1."""
+    placed = Frame.around(X).place(X, np.float64)
+    gram = placed @ placed.T
+    gram = gram.toarray() if sparse.issparse(gram) else gram
+    gram -= gram.mean(axis=0)
+    gram -= gram.mean(axis=1, keepdims=True)
+    gram /= np.trace(gram) or 1
+    return gram
+
+
+def _laplacian(S: Matrix, normalized: bool) -> sparse.coo_array:
+    degree = S.sum(axis=1)
+    M = sparse.diags_array(degree) - S
+    if not normalized:
+        return sparse.coo_array(M / (M.diagonal().mean() or 1))
+    scale = sparse.diags_array(np.where(degree > 0, degree, np.inf) ** -0.5)
+    return sparse.coo_array(sparse.eye_array(len(degree)) - scale @ S @ scale)
+
+
+class LeaveOneOut:
+    def __init__(self, sample: Sample, normalized: bool = False, everywhere: bool = False) -> None:
+        """With `everywhere`, U holds the label weight on unlabelled rows too, as in LGC."""
+        self._X, self._M, self._everywhere = sample.X, _laplacian(sample.S, normalized), everywhere
+        self._free = int((sample.codes == UNLABELLED).sum())
+        self._Y = one_hot(sample.codes[self._free :], range(len(sample.classes)))
+        self._gram: np.ndarray | None = None
+        self._flexible: dict[float, np.ndarray] = {}
+
+    def _flexible_term(self, ridge: float) -> np.ndarray:
+        """The lower triangle of H - P, from an n x n inverse, so that the width of X does not matter."""
+        if self._gram is None:
+            self._gram = _centered_gram(self._X)
+        if ridge not in self._flexible:
+            shifted = self._gram / max(ridge, _LEAST_RIDGE)
+            shifted.flat[:: len(shifted) + 1] += 1
+            lower = linalg.cholesky(shifted.T, lower=True, overwrite_a=True, check_finite=False)
+            inverse = linalg.lapack.dpotri(lower, lower=True, overwrite_c=True)[0]
+            self._flexible = {ridge: inverse - 1 / len(inverse)}
+        return self._flexible[ridge]
+
+    def _eliminate(self, beta: float, ridge: float, shift: float) -> tuple[np.ndarray, ...]:
+        """C and V, with C C' the unlabelled block and C V its coupling, and the Schur complement."""
+        A = beta * self._flexible_term(ridge) if beta else np.zeros(self._M.shape)
+        A[self._M.row, self._M.col] += self._M.data
+        free = self._free
+        A[np.diag_indices(free)] += shift + _JITTER * (1 + 1e3 * beta)
+        C = linalg.cholesky(A[:free, :free], lower=True, check_finite=False)
+        V = linalg.solve_triangular(C, A[free:, :free].T, lower=True, check_finite=False)
+        labelled = np.tril(A[free:, free:])
+        return C, V, labelled + np.tril(labelled, -1).T - V.T @ V
+
+    def trials(self, settings: list[Setting]) -> list[Trial]:
+        """Neighbouring settings that differ only in their label weight share most of the work."""
+        eliminate = lru_cache(1)(self._eliminate)
+        return [
+            self._trial(s, *eliminate(s.beta, s.ridge, s.label_weight * self._everywhere))
+            for s in settings
+        ]
+
+    def _trial(self, setting: Setting, C: np.ndarray, V: np.ndarray, schur: np.ndarray) -> Trial:
+        Y, weight = self._Y, setting.label_weight
+        hat = linalg.inv(schur / weight + np.eye(len(Y)), check_finite=False)
+        labelled, leverage = hat @ Y, np.diag(hat)[:, None]
+        unlabelled = -linalg.solve_triangular(
+            C, V @ labelled, lower=True, trans="T", check_finite=False
+        )
+        # Removing label i changes F by minus its influence times `errors[i]`.
+        errors = Y if self._everywhere else (Y - labelled) / np.maximum(1 - leverage, 1e-14)
+        ones = linalg.solve_triangular(C, np.ones(len(C)), lower=True, check_finite=False)
+        mean_influence = hat @ (1 - ones @ V) / self._M.shape[0]
+        F = np.vstack([unlabelled, labelled])
+        return Trial(setting, F, labelled - leverage * errors, mean_influence[:, None] * errors)

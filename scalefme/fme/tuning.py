@@ -1,0 +1,148 @@
+"""Choosing beta, the ridge and the label weight by leave-one-out. docs/methods.md has the reasons."""
+
+import itertools
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from scalefme.data.labels import UNLABELLED
+from scalefme.fme import rules
+from scalefme.fme.base import RIDGE_SHARE
+from scalefme.fme.leave_one_out import LeaveOneOut, Setting, Trial
+from scalefme.fme.sample import Sample
+
+_BETAS = (1e-5, 1e-3, 1e-2, 0.1, 1.0, 10.0)
+_OTHER_RIDGE = 1e-3
+_LABEL_WEIGHTS = (10.0, 0.3)
+_LONE_LABEL_WEIGHT = 0.1  # with one label a class
+_CUT_WEIGHT = 0.6
+_CLEAR_GAIN = 0.15
+# Above this beta the linear model decides, and below it the graph.
+_LINEAR_FROM = 0.1
+# LapRLS is FME at a beta that is as good as infinite.
+_INFINITE_BETA = 1e3
+_LINEAR_PENALTIES = (1e-6, 1e-4, 1e-2)
+_LINEAR_LABEL_WEIGHTS = (100.0, 10.0, 0.3)
+
+
+class Tuner:
+    """Settings passed to it and returned by it are the whole problem's, not the sample's."""
+
+    def __init__(
+        self, sample: Sample, counts: np.ndarray, prior: np.ndarray | None, **model: bool
+    ) -> None:
+        self._sample, self._solver = sample, LeaveOneOut(sample, **model)
+        self._labels_a_class = float(counts.mean())
+        self._labelled = sample.codes != UNLABELLED
+        self._codes = sample.codes[self._labelled]
+        self._usable = np.bincount(self._codes)[self._codes] > 1
+        self._shares = {
+            "auto": rules.likely_shares(counts[sample.classes]),
+            "named": counts[sample.classes] / counts[sample.classes].sum(),
+        }
+        if prior is not None:
+            self._shares = dict.fromkeys(
+                self._shares, prior[sample.classes] / prior[sample.classes].sum()
+            )
+        self._chosen: Trial
+
+    def _rule(self, F: np.ndarray, decision: str = "auto") -> rules.Rule:
+        if decision != "auto":
+            return rules.named_rule(decision, rules.Moments.of(F), self._shares["named"])
+        if rules.has_enough_unlabelled(len(F) - len(self._codes), F.shape[1]):
+            F = F[~self._labelled]
+        return rules.rescaled(rules.Moments.of(F), self._shares["auto"])
+
+    def _fit(self, trial: Trial) -> float:
+        """A smooth form of the left-out accuracy, from -1 to 1."""
+        centered = trial.left_out + trial.drift - trial.F.mean(axis=0)
+        return float(np.tanh(4 * rules.margins(centered, self._codes))[self._usable].mean())
+
+    def _cut(self, trial: Trial) -> float:
+        S = self._sample.S
+        classes = rules.clamped_classes(self._rule(trial.F)(trial.F), self._sample.codes)
+        return rules.log_cut(rules.cut_weight(S, classes, classes), S.sum(), np.bincount(classes))
+
+    def _merit(self, trial: Trial) -> float:
+        # Few labels make the fit noisy. A clean cut of the graph then counts for more.
+        return self._fit(trial) - _CUT_WEIGHT * self._cut(trial) / math.sqrt(self._usable.sum())
+
+    def _best(self, trials: list[Trial]) -> Trial:
+        if self._usable.any():
+            return max(trials, key=self._merit)
+        # Nothing can be left out: lean on the linear model as far as the cut allows.
+        cuts = np.array([self._cut(trial) for trial in trials])
+        return trials[np.flatnonzero(cuts <= cuts.min() + math.log(1.5))[-1]]
+
+    def _for_sample(self, beta: float) -> float:
+        return min(beta / self._sample.share, max(beta, _LINEAR_FROM))
+
+    def given(self, setting: Setting) -> Setting:
+        (self._chosen,) = self._solver.trials(
+            [setting._replace(beta=self._for_sample(setting.beta))]
+        )
+        return setting
+
+    def flexible(
+        self, beta: float | None, ridge: Callable[[float], float] | None, weight: float | None
+    ) -> Setting:
+        """FME's setting. What is None is chosen; `ridge` gives the ridge for a beta."""
+        lone = not self._usable.any()
+        ridge_at = ridge or (lambda _: RIDGE_SHARE)
+        betas = _BETAS[: -1 if lone else None] if beta is None else [self._for_sample(beta)]
+        weights = [weight] if weight else [_LONE_LABEL_WEIGHT] if lone else _LABEL_WEIGHTS
+        trials = self._solver.trials([Setting(b, ridge_at(b), u) for b in betas for u in weights])
+        best = self._best(trials)
+        if ridge is None and not lone and best.setting.beta > _LINEAR_FROM:
+            best = self._best(
+                [best, *self._solver.trials([best.setting._replace(ridge=_OTHER_RIDGE)])]
+            )
+        self._chosen, setting = best, best.setting
+        if self._sample.share < 1:
+            if beta is None and not self._is_clearly_linear(best, trials):
+                # The denser graph of all rows needs less help from the linear model.
+                setting = setting._replace(beta=max(setting.beta * self._sample.share, _BETAS[0]))
+            setting = setting._replace(
+                label_weight=min(setting.label_weight, self._labels_a_class / 10)
+            )
+        beta = setting.beta if beta is None else beta
+        return Setting(
+            beta, ridge(beta) if ridge else setting.ridge, weight or setting.label_weight
+        )
+
+    def _is_clearly_linear(self, best: Trial, trials: list[Trial]) -> bool:
+        return bool(self._usable.any()) and all(
+            self._fit(best) > self._fit(trial) + _CLEAR_GAIN
+            for trial in trials
+            if trial.setting.beta <= _LINEAR_FROM
+        )
+
+    def linear(
+        self, penalty: Callable[[float], float] | None, weight: float | None
+    ) -> tuple[float, float]:
+        """LapRLS's mu and label weight. `penalty` gives mu for a label weight."""
+        weights = [weight] if weight else _LINEAR_LABEL_WEIGHTS
+        pairs = (
+            [(penalty(u), u) for u in weights]
+            if penalty
+            else list(itertools.product(_LINEAR_PENALTIES, weights))
+        )
+        if not self._usable.any():
+            pairs = [pairs[len(pairs) // 2]]
+        settings = [Setting(_INFINITE_BETA, mu / _INFINITE_BETA, u) for mu, u in pairs]
+        self._chosen = self._best(self._solver.trials(settings))
+        return pairs[settings.index(self._chosen.setting)]
+
+    def evidence(self, decision: str) -> dict[str, Any]:
+        """What leaving labels out showed at the last setting, for the labels that allow it."""
+        trial, usable = self._chosen, self._usable
+        left_out = trial.left_out + trial.drift * (decision != "argmax")
+        scores, codes = self._rule(trial.F, decision)(left_out)[usable], self._codes[usable]
+        fair = self._rule(trial.F)(trial.left_out + trial.drift)[usable]
+        return {
+            "rows": self._sample.rows[self._labelled][usable],
+            "correct": scores.argmax(axis=1) == codes,
+            "margins": rules.margins(fair, codes),
+        }

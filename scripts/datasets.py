@@ -1,0 +1,55 @@
+"""The real data sets that tests and benchmarks use. docs/benchmarks.md credits their makers."""
+
+import gzip
+import os
+from pathlib import Path
+
+import numpy as np
+from scipy import sparse
+
+FASHION = Path(os.environ.get("FASHION_MNIST", "/usr/share/datasets/fashion-mnist"))
+FOLDER = Path(os.environ.get("SCALEFME_DATA", Path(__file__).parents[2] / "shared" / "data"))
+
+
+def _fashion_part(name, offset):
+    paths = [FASHION / f"{part}-{name}-ubyte.gz" for part in ("train", "t10k")]
+    return np.concatenate(
+        [np.frombuffer(gzip.decompress(p.read_bytes()), np.uint8, offset=offset) for p in paths]
+    )
+
+
+def load(name):
+    """X and the true classes. Text comes as tf-idf."""
+    if name == "digits":
+        from sklearn.datasets import load_digits
+
+        return load_digits(return_X_y=True)
+    if name == "fashion":
+        if not FASHION.exists():
+            raise FileNotFoundError("Needs Debian's dataset-fashion-mnist, or FASHION_MNIST set.")
+        images = _fashion_part("images-idx3", 16).reshape(-1, 784)
+        return images, _fashion_part("labels-idx1", 8).astype(np.int64)
+    path = FOLDER / f"{name}.npz"
+    if not path.exists():
+        raise FileNotFoundError(f"Needs {name}.npz in the folder that SCALEFME_DATA names.")
+    arrays = np.load(path)
+    if "X" in arrays:
+        return arrays["X"], arrays["y"]
+    from sklearn.feature_extraction.text import TfidfTransformer
+
+    return sparse.csr_array(TfidfTransformer().fit_transform(sparse.load_npz(path))), arrays["y"]
+
+
+def draw_labels(truth, per_class, seed, among=None):
+    """y with `per_class` labels a class, or half of a smaller class, and -1 elsewhere."""
+    rng, y = np.random.default_rng(seed), np.full(len(truth), -1)
+    allowed = np.ones(len(truth), bool) if among is None else among
+    for label in np.unique(truth):
+        rows = np.flatnonzero((truth == label) & allowed)
+        y[rng.choice(rows, min(per_class, max(1, len(rows) // 2)), replace=False)] = label
+    return y
+
+
+def accuracy(predicted, truth, y):
+    """In percent, on the unlabelled rows."""
+    return 100 * np.mean(np.asarray(predicted)[y < 0] == truth[y < 0])

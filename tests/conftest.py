@@ -1,0 +1,49 @@
+import dask
+import pytest
+from distributed import Client
+from hypothesis import HealthCheck, settings
+
+from scalefme.cli.cluster import local_cluster
+
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    max_examples=25,
+    deadline=None,
+    database=None,
+    suppress_health_check=list(HealthCheck),
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def two_workers():
+    with local_cluster(2, "4GB") as cluster:
+        yield cluster
+
+
+@pytest.fixture
+def client(two_workers):
+    with Client(two_workers) as client:
+        yield client
+
+
+@pytest.fixture(params=["threads", "cluster"])
+def anywhere(request):
+    """Run the test on local threads, and again on two worker processes."""
+    if request.param == "cluster":
+        request.getfixturevalue("client")
+
+
+@pytest.fixture
+def configure():
+    """Override the engine's sizes for one test, so that small data takes the paths of large data."""
+    overrides = []
+
+    def apply(**values):
+        names = {f"scalefme.{name.replace('_', '-')}": value for name, value in values.items()}
+        overrides.append(dask.config.set(names))
+
+    yield apply
+    for override in reversed(overrides):
+        override.__exit__(None, None, None)

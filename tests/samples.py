@@ -1,0 +1,53 @@
+"""Small seeded data sets, and the real ones where this machine has them."""
+
+import numpy as np
+import pytest
+import zarr
+from scipy import sparse
+
+from scripts import datasets
+
+
+def blobs(n=240, d=8, classes=3, labels=4, seed=0, spread=1.5):
+    """X, y with `labels` labelled rows a class, and the true classes."""
+    rng = np.random.default_rng(seed)
+    truth = rng.permutation(np.arange(n) % classes)
+    X = spread * rng.normal(size=(classes, d))[truth] + rng.normal(size=(n, d))
+    y = np.full(n, -1)
+    for label in range(classes):
+        y[np.flatnonzero(truth == label)[:labels]] = label
+    return X, y, truth
+
+
+def sparse_blobs(n=240, d=40, **options):
+    X, y, truth = blobs(n, d, **options)
+    return sparse.csr_array(np.where(X > 0.8, X, 0)), y, truth
+
+
+def sheet(n, d=12, seed=0):
+    """A curved surface, which cells can cut with little overlap."""
+    rng = np.random.default_rng(seed)
+    return np.sin(rng.uniform(-1, 1, (n, 3)) @ rng.normal(size=(3, d)) + rng.normal(size=d))
+
+
+def store(path, chunk=50, **arrays):
+    """A data set as users write one, with plain zarr."""
+    group = zarr.open_group(path, mode="w")
+    for name, values in arrays.items():
+        if sparse.issparse(values):
+            matrix = group.create_group(name)
+            matrix.attrs.update({"encoding-type": "csr_matrix", "shape": list(values.shape)})
+            for part in ("data", "indices", "indptr"):
+                matrix.create_array(part, data=getattr(values, part), chunks=(7 * chunk,))
+        else:
+            dtype = str if values.dtype.kind == "U" else values.dtype
+            chunks = (chunk, *values.shape[1:])
+            group.create_array(name, shape=values.shape, dtype=dtype, chunks=chunks)[:] = values
+    return str(path)
+
+
+def real(name):
+    try:
+        return datasets.load(name)
+    except FileNotFoundError as error:
+        pytest.skip(str(error))
