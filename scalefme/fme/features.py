@@ -12,6 +12,7 @@ from scipy import sparse
 
 from scalefme.data.sources import Rows
 from scalefme.data.survey import Survey
+from scalefme.engine import dense
 from scalefme.engine.cluster import setting
 from scalefme.engine.execution import map_reduce
 from scalefme.engine.job import Job
@@ -20,8 +21,6 @@ from scalefme.engine.tables import Matrix, Table
 from scalefme.engine.tasks import Blocks, Node, add_up, fuse_blocks, map_blocks
 from scalefme.graph.exact import Frame
 
-_TILE_BYTES = 2**19  # half of a typical second-level cache
-_GRAM_TILE_ROWS = 2048
 # Beyond this many features a d x d matrix costs more than iterating without one.
 _WIDE_DENSE, _WIDE_SPARSE = 4096, 2048
 
@@ -39,12 +38,6 @@ def _load(part: list) -> list[Matrix]:
     return [X for _, X in matrices(part)]
 
 
-def _tiles(X: np.ndarray, frame: Frame, dtype: type, rows: int = 0) -> Iterator[tuple]:
-    rows = rows or max(16, _TILE_BYTES // (X.shape[1] * np.dtype(dtype).itemsize))
-    for start in range(0, len(X), rows):
-        yield slice(start, start + rows), frame.place(X[start : start + rows], dtype)
-
-
 def frame_of(shared: Table) -> Frame:
     return Frame(shared["mean"], float(shared["unit"][0]))
 
@@ -57,10 +50,7 @@ def predict(
     if sparse.issparse(X):
         return X @ weights + (constant - frame.origin @ weights)
     weights = (weights * frame.unit).astype(dtype)
-    product = np.empty((len(X), weights.shape[1]), dtype)
-    for rows, tile in _tiles(X, frame, dtype):
-        np.matmul(tile, weights, out=product[rows])
-    return product + constant
+    return dense.expand(X, frame.origin, 1 / frame.unit, weights) + constant
 
 
 def _expand(part: list, shared: Table, coefficients: np.ndarray, dtype: type) -> np.ndarray:
@@ -76,32 +66,22 @@ def _reduce(part: list, shared: Table, V: np.ndarray, dtype: type) -> np.ndarray
         if sparse.issparse(X):
             moments[:-1] += X.T @ V[rows].astype(np.float64)
             moments[:-1] -= np.outer(frame.origin, V[rows].sum(axis=0, dtype=np.float64))
-            continue
-        block, total = V[rows].astype(dtype), np.zeros((V.shape[1], X.shape[1]))
-        for inner, tile in _tiles(X, frame, dtype):
-            total += block[inner].T @ tile
-        moments[:-1] += total.T * frame.unit
+        else:
+            moments[:-1] += frame.unit * dense.reduce(
+                X, frame.origin, 1 / frame.unit, V[rows], dtype
+            )
     return moments
 
 
 def scatter(X: Matrix, frame: Frame, dtype: type = np.float64) -> np.ndarray:
     """Z'Z for the rows X."""
-    width = X.shape[1]
-    gram = np.zeros((width + 1, width + 1))
-    if sparse.issparse(X):
-        X, mean = X.astype(np.float64), frame.origin
-        sums = X.sum(axis=0) - X.shape[0] * mean
-        cross = np.outer(sums + X.shape[0] * mean / 2, mean)
-        gram[:-1, :-1] = (X.T @ X).toarray() - cross - cross.T
-    else:
-        sums = np.zeros(width)
-        for _, tile in _tiles(X, frame, dtype, _GRAM_TILE_ROWS):
-            gram[:-1, :-1] += tile.T @ tile
-            sums += np.ones(len(tile), dtype) @ tile
-        gram *= frame.unit**2
-        sums *= frame.unit
-    gram[-1] = gram[:, -1] = np.append(sums, X.shape[0])
-    return gram
+    if not sparse.issparse(X):
+        units = np.append(np.full(X.shape[1], frame.unit), 1)
+        return dense.gram(X, frame.origin, 1 / frame.unit, dtype) * units * units[:, None]
+    X, mean = X.astype(np.float64), frame.origin
+    sums = X.sum(axis=0) - X.shape[0] * mean
+    cross = np.outer(sums + X.shape[0] * mean / 2, mean)
+    return np.block([[(X.T @ X).toarray() - cross - cross.T, sums[:, None]], [sums, X.shape[0]]])
 
 
 def _gram(part: list, shared: Table) -> np.ndarray:

@@ -25,7 +25,6 @@ from scalefme.linalg.pcg import pcg
 
 _VECTORS_IN_FLIGHT = 12
 _LEAST_BATCH, _MOST_BATCH = 4, 128
-_STEPS = 12
 
 
 @dataclass(frozen=True)
@@ -151,7 +150,9 @@ def propagate_clamped(
 
     F, batches = _solve(
         problem,
-        lambda: FlexibleSystem(problem, Smoother(matrix, 0.0, _STEPS, free), 0.0, ridge),
+        lambda: FlexibleSystem(
+            problem, Smoother(matrix, 0.0, problem.job.resources, free), 0.0, ridge
+        ),
         lambda columns: fuse_blocks(_pull, matrix.multiply(targets(columns)), free),
         Blocks([None] * len(free)),
         tol,

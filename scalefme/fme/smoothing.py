@@ -1,48 +1,81 @@
 """K = M + diag(shift): the part of every operator that touches only the graph."""
 
-import math
+from collections.abc import Callable
 
 import numpy as np
 
+from scalefme.engine.cluster import Resources
 from scalefme.engine.execution import gather
 from scalefme.engine.tables import Table
 from scalefme.engine.tasks import Blocks, fuse_blocks, map_blocks, pack
 from scalefme.graph.matrix import GraphMatrix, scale_entries
-from scalefme.graph.products import edge_sums
+from scalefme.graph.multigrid import Multigrid
+from scalefme.graph.products import edge_sums, product
 from scalefme.linalg.chebyshev import chebyshev
 from scalefme.linalg.pcg import System
 
-# More Chebyshev steps are wasted once they reduce every error this many times.
-_ENOUGH = 20
+_CHEBYSHEV_STEPS = 32  # LLE's matrix is conditioned like the square of a Laplacian
 
 
-def _prepare(part: Table, shift: np.ndarray | float, free: np.ndarray | bool, unit: float) -> Table:
+def _scaled(factor: np.ndarray | float, x: np.ndarray) -> np.ndarray:
+    return np.multiply(factor, x, out=np.empty(x.shape, np.float32), casting="same_kind")
+
+
+def _root_degree(part: Table) -> np.ndarray:
+    return np.sqrt(np.where(part["degree"] > 0, part["degree"], 1))[:, None]
+
+
+def _excess(part: Table, shift: np.ndarray | float, free: np.ndarray | bool) -> np.ndarray:
+    return np.where(free, np.broadcast_to(shift, len(part["diagonal"])), np.inf)
+
+
+def _normalized_excess(part: Table, shift: np.ndarray | float) -> np.ndarray:
+    return np.where(part["degree"] > 0, shift * part["degree"], 1 + shift)
+
+
+def _by_multigrid(
+    matrix: GraphMatrix, shift: Blocks | float, free: Blocks | bool, resources: Resources
+) -> Callable[[Blocks], Blocks]:
+    if matrix.unnormalized is None:
+        multigrid = Multigrid.of(matrix, fuse_blocks(_excess, matrix.parts, shift, free), resources)
+        return lambda r: multigrid.cycle(fuse_blocks(_scaled, 1 / matrix.unit, r))
+    # K is D^-1/2 (D - S + D shift) D^-1/2.
+    plain = matrix.unnormalized
+    multigrid = Multigrid.of(plain, fuse_blocks(_normalized_excess, plain.parts, shift), resources)
+    root = fuse_blocks(np.divide, fuse_blocks(_root_degree, plain.parts), plain.unit**0.5)
+    return lambda r: fuse_blocks(_scaled, root, multigrid.cycle(fuse_blocks(_scaled, root, r)))
+
+
+def _jacobi_form(part: Table, shift: np.ndarray | float) -> Table:
     diagonal = part["diagonal"] + shift
-    usable = (diagonal > 1e-30 * unit) & free  # the bound keeps float32 from overflowing
-    inverse = np.divide(1, diagonal, out=np.zeros_like(diagonal), where=usable)
-    scaled = {}
-    for name in ("inner", "outer"):
-        scaled[name] = scale_entries(part[name], inverse)
-        scaled[name].data = scaled[name].data.astype(np.float32)
-    return scaled | {"diagonal": diagonal, "inverse": inverse, "free": np.asarray(free)}
+    inverse = np.divide(1, diagonal, out=np.zeros_like(diagonal), where=diagonal > 0)
+    scaled = {
+        name: scale_entries(part[name], inverse).astype(np.float32) for name in ("inner", "outer")
+    }
+    return scaled | {"inverse": inverse[:, None]}
 
 
 def _radius(scaled: Table) -> float:
     return float((abs(scaled["inner"]).sum(axis=1) + abs(scaled["outer"]).sum(axis=1)).max())
 
 
-def _least_share(part: Table, scaled: Table) -> float:
-    return float((1 - part["diagonal"] * scaled["inverse"]).min())
+def _by_chebyshev(matrix: GraphMatrix, shift: Blocks | float) -> Callable[[Blocks], Blocks]:
+    scaled = map_blocks(_jacobi_form, matrix.parts, shift).cached()
+    high = 1.001 + max(gather(_radius, scaled))  # Gershgorin's bound
+    return lambda r: chebyshev(
+        lambda x: fuse_blocks(edge_sums, scaled, x, matrix.halo(x)),
+        fuse_blocks(_scaled, scaled["inverse"], r),
+        high / (2 * _CHEBYSHEV_STEPS) ** 2,
+        high,
+        _CHEBYSHEV_STEPS,
+    )
 
 
-def _multiply(part: Table, scaled: Table, x: np.ndarray, halo: np.ndarray) -> np.ndarray:
-    product = edge_sums(part, x, halo)
-    np.subtract(scaled["diagonal"][:, None] * x, product, out=product)
-    return product * scaled["free"][:, None] if scaled["free"].ndim else product
-
-
-def _jacobi(scaled: Table, residual: np.ndarray) -> np.ndarray:
-    return (scaled["inverse"][:, None] * residual).astype(np.float32)
+def _multiply(
+    part: Table, shift: np.ndarray | float, free: np.ndarray | bool, x: np.ndarray, halo: np.ndarray
+) -> np.ndarray:
+    result = product(part, part["diagonal"] + shift, x, halo)
+    return result if isinstance(free, bool) else result * free[:, None]
 
 
 def widen(x: np.ndarray) -> np.ndarray:
@@ -50,36 +83,33 @@ def widen(x: np.ndarray) -> np.ndarray:
 
 
 class Smoother(System):
-    """K, preconditioned by Chebyshev steps on its Jacobi-scaled form.
+    """K, preconditioned by multigrid if M is a Laplacian, and otherwise by Chebyshev steps.
 
     With `free`, a mask for each partition, K acts only on those rows and leaves the others at 0.
     """
 
     def __init__(
-        self, matrix: GraphMatrix, shift: Blocks | float, steps: int, free: Blocks | bool = True
+        self,
+        matrix: GraphMatrix,
+        shift: Blocks | float,
+        resources: Resources,
+        free: Blocks | bool = True,
     ) -> None:
-        self.matrix = matrix
-        self._scaled = map_blocks(_prepare, matrix.parts, shift, free, matrix.unit).cached()
-        share = min(gather(_least_share, matrix.parts, self._scaled))
-        # A Laplacian's scaled spectrum ends at 2. Any other matrix needs Gershgorin's bound.
-        radius = max(gather(_radius, self._scaled)) if matrix.kind == "general" else 1 - share
-        self._high = 1.001 + radius
-        self._low = min(max(share, self._high / (2 * steps) ** 2), self._high / 1.1)
-        rate = math.acosh((self._high + self._low) / (self._high - self._low))
-        self._steps = min(steps, math.ceil(math.acosh(_ENOUGH) / rate))
+        self.matrix, self._shift, self._free = matrix, shift, free
+        if matrix.kind == "general":
+            self._invert = _by_chebyshev(matrix, shift)
+        else:
+            self._invert = _by_multigrid(matrix, shift, free, resources)
 
     def apply(self, x: Blocks) -> Blocks:
-        return fuse_blocks(_multiply, self.matrix.parts, self._scaled, x, self.matrix.halo(x))
+        return fuse_blocks(
+            _multiply, self.matrix.parts, self._shift, self._free, x, self.matrix.halo(x)
+        )
 
     def smooth(self, residual: Blocks) -> Blocks:
         """About K^-1 `residual`, as float32."""
-
-        def off_diagonal(x: Blocks) -> Blocks:
-            return fuse_blocks(edge_sums, self._scaled, x, self.matrix.halo(x))
-
-        rhs = fuse_blocks(_jacobi, self._scaled, residual)
-        return chebyshev(off_diagonal, rhs, self._low, self._high, self._steps)
+        return self._invert(residual).detached()
 
     def search(self, residual: Blocks) -> Blocks:
-        z = map_blocks(widen, self.smooth(residual))
+        z = map_blocks(widen, self._invert(residual))
         return map_blocks(pack, z, self.apply(z))

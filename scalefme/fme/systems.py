@@ -17,11 +17,8 @@ from scalefme.fme.smoothing import Smoother, widen
 from scalefme.graph.matrix import GraphMatrix
 from scalefme.linalg.pcg import System
 
-_STEPS = 6
-_STEPS_ALONE = 12
-_STEPS_GENERAL = 32  # LLE's matrix is conditioned like the square of a Laplacian
 # Below this beta, in mean degrees, linear functions are no slower to converge than others.
-_LINEAR_TERM_FROM = 0.02
+_LINEAR_TERM_FROM = 0.01
 # Float32 products leave a true residual of about this, times beta in mean degrees.
 _FLOAT32_RESIDUAL = 2e-5
 
@@ -67,7 +64,7 @@ def _labelled_scatter(features: list, shared: Table, weights: np.ndarray) -> np.
 def _two_term_coefficients(moments: np.ndarray, small: Table) -> np.ndarray:
     """From Z'[r, C r]: a, with z = C r + Z a, and beside it G^-1 Z'z."""
     of_residual, of_smoothed = np.hsplit(moments, 2)
-    linear = solve(small["linear"], of_residual)
+    linear = solve(small["flexible"], of_residual) - solve(small["smooth"], of_residual)
     return np.hstack([linear, solve(small["ridge"], of_smoothed + small["gram"] @ linear)])
 
 
@@ -77,7 +74,11 @@ def _add_linear_term(smoothed: np.ndarray, expanded: np.ndarray) -> tuple:
 
 
 class NarrowSystem(FlexibleSystem):
-    """Preconditioned by C(r) + Z (Z'AZ)^-1 Z'r. An iteration makes two passes over X."""
+    """Preconditioned by C(r) + Z ((Z'AZ)^-1 - (Z'KZ)^-1) Z'r, where C is about K^-1.
+
+    The second term solves the linear model, less the part of that which C has solved already. An
+    iteration makes two passes over X.
+    """
 
     def __init__(
         self,
@@ -97,10 +98,10 @@ class NarrowSystem(FlexibleSystem):
         self._two_terms = strength >= _LINEAR_TERM_FROM
         if self._two_terms:
             with problem.job.progress.step("preconditioner"):
-                small |= {"linear": self._linear_factor(small["ridge"], U), "gram": problem.gram}
+                small |= self._linear_factors(small["ridge"], U) | {"gram": problem.gram}
         self._small = problem.job.share(small)
 
-    def _linear_factor(self, ridge_lower: np.ndarray, U: Blocks | None) -> np.ndarray:
+    def _linear_factors(self, ridge_lower: np.ndarray, U: Blocks | None) -> Table:
         problem, features, matrix = self.problem, self.problem.features, self.smoother.matrix
         model = problem.reused(
             f"roughness {matrix.kind}", lambda: sampled_roughness(features, matrix)
@@ -109,14 +110,18 @@ class NarrowSystem(FlexibleSystem):
             model = model + map_reduce(_labelled_scatter, features.parts, features.shared, U)
         # Z'(I - Z G^-1 Z')Z = R - R G^-1 R, with R the penalty. This form does not cancel.
         R = penalty(len(features.mean), self.ridge)
-        model = model + self.beta * (np.diag(R) - R[:, None] * solve(ridge_lower, np.diag(R)))
+        flexible = self.beta * (np.diag(R) - R[:, None] * solve(ridge_lower, np.diag(R)))
         # The sample underrates rare directions, and this term would then overshoot in them.
-        diagonal = np.diag(model).clip(0)
+        diagonal = np.diag(model + flexible).clip(0)
         floor = 1e-6 * matrix.unit * problem.spread / len(features.mean)
         padding = np.append(0.01 * diagonal[:-1] + floor, 0.01 * diagonal[-1])
         if U is None:
             padding[-1] += matrix.unit * features.n_rows  # A 1 = 0: leave the constant alone
-        return factor(model + np.diag(padding))
+        model = model + np.diag(padding)
+        return {
+            "flexible": factor(model + flexible),
+            "smooth": factor(model + self.beta * problem.gram),
+        }
 
     def _fit(self, x: Blocks, dtype: type) -> Blocks:
         features = self.problem.features
@@ -167,7 +172,7 @@ class WideSystem(FlexibleSystem):
         [ -beta Z'   beta G ] [w]
 
     w is one more block, divided by the root of G's diagonal so that its residual is in F's units.
-    The preconditioner is the block factorisation, with Chebyshev steps for K^-1 and a diagonal for
+    The preconditioner is the block factorisation, with a multigrid cycle for K^-1 and a diagonal for
     the Schur complement.
     """
 
@@ -231,8 +236,8 @@ def flexible_system(
 ) -> FlexibleSystem:
     """`U` holds its diagonal, and `ridge` is 1 / gamma."""
     shift = beta if U is None else fuse_blocks(np.add, U, beta)
-    steps = _STEPS if beta >= _LINEAR_TERM_FROM * matrix.unit else _STEPS_ALONE
-    smoother = Smoother(matrix, shift, _STEPS_GENERAL if matrix.kind == "general" else steps)
+    with problem.job.progress.step("preconditioner"):
+        smoother = Smoother(matrix, shift, problem.job.resources)
     if beta == 0:
         return FlexibleSystem(problem, smoother, beta, ridge)
     if problem.features.wide:

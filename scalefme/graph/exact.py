@@ -1,11 +1,14 @@
 """Exact nearest neighbours inside one task, by matrix products on tiles that fit the cache."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
 
+from scalefme.engine.dense import panels_of, row_products, shift_and_scale
 from scalefme.engine.kernels import frozen, kernel
+from scalefme.engine.lanes import HAS_WIDE_VECTORS
 from scalefme.engine.tables import Matrix, Table, dense
 
 MISSING = -1
@@ -32,13 +35,6 @@ def in_metric(X: Matrix, metric: str) -> Matrix:
     return np.hstack([X / (norms + zero), zero])
 
 
-@kernel
-def _shift_and_scale(X: np.ndarray, origin: np.ndarray, factor: float, out: np.ndarray) -> None:
-    for i in range(X.shape[0]):
-        for j in range(X.shape[1]):
-            out[i, j] = (X[i, j] - origin[j]) * factor
-
-
 class Frame(NamedTuple):
     """An origin and a unit in which rows are accurate as float32. Sparse rows are not shifted."""
 
@@ -57,7 +53,7 @@ class Frame(NamedTuple):
         if sparse.issparse(X):
             return (X.astype(np.float64) / self.unit).astype(dtype)
         out = np.empty(X.shape, dtype)
-        _shift_and_scale(frozen(X), frozen(self.origin), 1 / self.unit, out)
+        shift_and_scale(frozen(X), frozen(self.origin), 1 / self.unit, out)
         return out
 
 
@@ -112,6 +108,21 @@ def _offer_tile(
                         limits[j] = distances[left + j, last]
 
 
+def _multiplier(rows: Matrix) -> Callable[[Matrix, bool], np.ndarray]:
+    """A function that gives A @ rows' or, when told so, at least its part above the diagonal."""
+    if sparse.issparse(rows) or rows.dtype != np.float32 or not HAS_WIDE_VECTORS:
+        right = rows.T.tocsr() if sparse.issparse(rows) else rows.T
+        return lambda A, _: np.ascontiguousarray(dense(A @ right))
+    panels = panels_of(rows)
+
+    def multiply(A: np.ndarray, upper: bool) -> np.ndarray:
+        out = np.zeros((len(A), len(rows)), np.float32)
+        row_products(A, panels, out, upper)
+        return out
+
+    return multiply
+
+
 def _search(queries: Matrix, base: Matrix, k: int) -> tuple[np.ndarray, bool]:
     """The ids, and whether the type's precision sufficed."""
     mutual = queries is base
@@ -121,10 +132,9 @@ def _search(queries: Matrix, base: Matrix, k: int) -> tuple[np.ndarray, bool]:
     ids = np.full((len(norms), k), MISSING, np.int32)
     tile = _SPARSE_TILE if sparse.issparse(base) else _TILE
     for left in range(0, base.shape[0], tile):
-        right = base[left : left + tile].T
-        right = right.tocsr() if sparse.issparse(right) else right
+        multiply = _multiplier(base[left : left + tile])
         for top in reversed(range(0, left + 1 if mutual else len(norms), tile)):
-            products = np.ascontiguousarray(dense(queries[top : top + tile] @ right))
+            products = multiply(queries[top : top + tile], mutual and top == left)
             _offer_tile(products, top, left, norms, base_norms, distances, ids, mutual)
     blurred = ~(distances[:, -1] >= _FLOAT32_RESOLUTION * norms)
     return ids, blurred.mean() <= 1e-3 and np.isfinite(base_norms).all()

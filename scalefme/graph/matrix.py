@@ -15,7 +15,7 @@ from scalefme.engine.shards import Sharded
 from scalefme.engine.shuffle import range_of
 from scalefme.engine.tables import Matrix, Table
 from scalefme.engine.tasks import Blocks, Inline, Node, fuse_blocks, map_blocks
-from scalefme.graph.products import edge_sums
+from scalefme.graph.products import product
 
 
 def _select_entries(S: Matrix, chosen: np.ndarray, columns: np.ndarray, width: int) -> Matrix:
@@ -24,9 +24,10 @@ def _select_entries(S: Matrix, chosen: np.ndarray, columns: np.ndarray, width: i
     return sparse.csr_array(parts, shape=(S.shape[0], width))
 
 
-def _split(table: Table, start: int, laplacian: bool) -> Table:
+def split_partition(table: Table, start: int, laplacian: bool) -> Table:
     """A partition of M = diag("diagonal") - ["inner", "outer"], where "outer" acts on the halo."""
     S = table["S"] if laplacian else -table["S"]
+    S = S if S.has_sorted_indices else S.sorted_indices()
     count = S.shape[0]
     columns = S.indices - start
     outside = (columns < 0) | (columns >= count)
@@ -36,7 +37,7 @@ def _split(table: Table, start: int, laplacian: bool) -> Table:
     outer = _select_entries(S, outside, halo_columns, len(halo))
     loops = S.diagonal(start)
     diagonal = inner.sum(axis=1) + outer.sum(axis=1) if laplacian else -loops
-    return {
+    return {name: table[name] for name in table if name != "S"} | {
         "inner": inner,
         "outer": outer,
         "diagonal": diagonal,
@@ -69,8 +70,7 @@ def _unpack(x: np.ndarray, picks: list[np.ndarray], *packets: np.ndarray) -> np.
 
 
 def _multiply(part: Table, x: np.ndarray, halo: np.ndarray) -> np.ndarray:
-    product = edge_sums(part, x, halo)
-    return np.subtract(part["diagonal"][:, None] * x, product, out=product)
+    return product(part, part["diagonal"], x, halo)
 
 
 def scale_entries(matrix: Matrix, rows: np.ndarray, columns: np.ndarray | None = None) -> Matrix:
@@ -102,14 +102,19 @@ class GraphMatrix:
     kind: str  # "unnormalized" or "normalized" for a Laplacian, and otherwise "general"
     _senders: list[list[int]]
     _picks: Blocks
+    unnormalized: "GraphMatrix | None" = None
 
     @classmethod
     def partition(cls, matrix: Sharded, bounds: np.ndarray, laplacian: bool) -> "GraphMatrix":
         """The Laplacian D - S of the symmetric `matrix` ("S") or, if not `laplacian`, S itself."""
-        matrix = matrix.recut(bounds)
-        parts = map_blocks(_split, matrix.blocks, matrix.starts, laplacian).pinned().cached()
+        return cls.of_blocks(matrix.recut(bounds).blocks, bounds, laplacian)
+
+    @classmethod
+    def of_blocks(cls, blocks: Blocks, bounds: np.ndarray, laplacian: bool) -> "GraphMatrix":
+        starts = Blocks(bounds[:-1].tolist())
+        parts = map_blocks(split_partition, blocks, starts, laplacian).pinned().cached()
         senders = gather(_senders, parts, bounds)
-        boundaries = map_blocks(_boundary_positions, parts, matrix.starts).items
+        boundaries = map_blocks(_boundary_positions, parts, starts).items
         picks = Blocks(
             Node(_locate, part, *(boundaries[sender] for sender in sending)).cached()
             for part, sending in zip(parts, senders, strict=True)
@@ -134,7 +139,7 @@ class GraphMatrix:
         """I - D^-1/2 S D^-1/2."""
         scale = map_blocks(_inverse_root, self.parts)
         parts = map_blocks(_normalize, self.parts, scale, self.halo(scale))
-        return replace(self, parts=parts.cached(), kind="normalized")
+        return replace(self, parts=parts.cached(), kind="normalized", unnormalized=self)
 
     @cached_property
     def unit(self) -> float:

@@ -20,6 +20,8 @@ from scalefme.linalg.pencils import lowest_pairs, orthonormal_basis
 _FIELDS = ("x", "Ax", "Vx")
 _PATIENCE = 10
 _LEAST_NOVELTY = 1e-9
+# Below this, residuals are rounding noise, and iterating on them would make the products drift.
+_LEAST_TOL = 1e-14
 
 
 class Pencil(Protocol):
@@ -159,6 +161,7 @@ def lobpcg(
     when |A x - lambda V x| <= tol |A| |x|, with |A| the mean eigenvalue of A, and when that residual
     is also within 100 tol of the highest lambda in the block. If it stalls, it returns its best.
     """
+    asked, tol = tol, max(tol, _LEAST_TOL)
     solver = _Solver(pencil, start, tol)
     state, iteration = checkpoints.resume(solver.first) or (
         solver.combine(n_start, None, solver.first),
@@ -193,7 +196,7 @@ def lobpcg(
             break
         last_true = error(best)
     vectors = map_blocks(_leading, best.state, n_wanted)
-    return Eigenpairs(best.values[:n_wanted], vectors, iteration, error(best))
+    return Eigenpairs(best.values[:n_wanted], vectors, iteration, error(best) * tol / asked)
 
 
 def random_block(start: int, stop: int, count: int, seed: int) -> np.ndarray:

@@ -12,21 +12,6 @@ from tests.samples import blobs, real, sparse_blobs
 TIGHT = {"tol": 1e-10, "max_iter": 3000}
 
 
-@pytest.fixture(params=["whole", "partitioned", "sparse", "wide"])
-def data(request, configure):
-    """X, y and S, under each layout that the solvers have."""
-    if request.param != "whole":
-        configure(partitions=3, shard_rows=50)
-    if request.param == "wide":
-        configure(wide=4)
-    X, y, _ = (
-        sparse_blobs(d=12, labels=12, spread=0.7)
-        if request.param in ("sparse", "wide")
-        else blobs(labels=12, spread=0.7)
-    )
-    return X, y, knn_graph(X).to_scipy()
-
-
 @pytest.mark.parametrize("mu", [0, 1e-3, 1, 100])
 def test_fmeu_matches_dense(data, mu):
     X, _, S = data
@@ -227,9 +212,13 @@ def test_unconverged_result_warns_and_is_usable(limits):
     with pytest.warns(ConvergenceWarning, match="LOBPCG stopped"):
         model = FMEU(**limits).fit(X)
     assert model.n_iter_ < 200
-    assert_close(
-        model.eigenvalues_, FMEU(**TIGHT).fit(X).eigenvalues_, 1e-10 if "tol" in limits else 0.05
+    A = oracles.laplacian(knn_graph(X).to_scipy()) + oracles.flexible_term(
+        X, model.mu_, model.gamma_
     )
+    F, lowest = model.embedding_, oracles.lowest(A, oracles.centering(len(A)), 2)[0]
+    assert_close(F.T @ F, np.eye(2), 1e-10)
+    assert_close(F.T @ A @ F, np.diag(model.eigenvalues_), 1e-10)
+    assert_close(model.eigenvalues_, lowest, 1e-10 if "tol" in limits else 0.2)
 
 
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")

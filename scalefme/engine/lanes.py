@@ -1,0 +1,108 @@
+"""Runs of numbers in vector registers, for numba kernels.
+
+The solvers' rows are about ten numbers long. Compilers leave loops that short as scalar code, which
+is several times slower. LLVM lowers these operations to whatever vectors the processor has.
+"""
+
+from typing import Any
+
+from llvmlite import binding, ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic, models, register_model
+
+NARROW = 16
+HAS_WIDE_VECTORS = bool(binding.get_host_cpu_features().get("avx512f"))
+# Six runs of this size fill three quarters of the vector registers.
+WIDE_BYTES = 256 if HAS_WIDE_VECTORS else 64
+_INT = ir.IntType(32)
+
+
+class _Lanes(types.Type):
+    def __init__(self, dtype: Any, width: int) -> None:
+        self.dtype, self.width = dtype, width
+        self.suffix = f"v{width}f{dtype.bitwidth}"
+        super().__init__(f"Lanes({self.suffix})")
+
+
+@register_model(_Lanes)
+class _LanesModel(models.PrimitiveModel):
+    def __init__(self, manager: Any, lanes: _Lanes) -> None:
+        element = manager.lookup(lanes.dtype).get_value_type()
+        super().__init__(manager, lanes, ir.VectorType(element, lanes.width))
+
+
+def _splat(builder: Any, value: Any, width: int) -> Any:
+    empty = ir.VectorType(value.type, width)(None)
+    first = builder.insert_element(empty, value, _INT(0))
+    return builder.shuffle_vector(first, empty, ir.VectorType(_INT, width)(None))
+
+
+def _call(builder: Any, name: str, result: Any, *args: Any) -> Any:
+    signature = ir.FunctionType(result, [arg.type for arg in args])
+    return builder.call(cgutils.get_or_insert_function(builder.module, signature, name), args)
+
+
+def _access(context: Any, builder: Any, lanes: _Lanes, matrix_type: Any, args: Any) -> tuple:
+    """The address of matrix[row, column], and the mask of the lanes that are inside that row."""
+    assert matrix_type.layout == "C" and matrix_type.dtype == lanes.dtype
+    matrix, (row, column) = context.make_array(matrix_type)(context, builder, args[0]), args[1:3]
+    length = builder.extract_value(matrix.shape, 1)
+    address = builder.gep(matrix.data, [builder.add(builder.mul(row, length), column)])
+    left = _splat(builder, builder.trunc(builder.sub(length, column), _INT), lanes.width)
+    mask = builder.icmp_signed("<", left.type(list(range(lanes.width))), left)
+    return builder.bitcast(address, context.get_value_type(lanes).as_pointer()), mask
+
+
+def _generate_zeros(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    return context.get_value_type(signature.return_type)(None)
+
+
+@intrinsic
+def narrow_zeros(_: Any, like: Any) -> tuple:
+    """NARROW lanes, of the type of the array `like`."""
+    return _Lanes(like.dtype, NARROW)(like), _generate_zeros
+
+
+@intrinsic
+def wide_zeros(_: Any, like: Any) -> tuple:
+    """As many lanes as take WIDE_BYTES."""
+    return _Lanes(like.dtype, 8 * WIDE_BYTES // like.dtype.bitwidth)(like), _generate_zeros
+
+
+@intrinsic
+def load(_: Any, zero: Any, matrix: Any, row: Any, column: Any) -> tuple:
+    """Lanes like `zero`, from matrix[row, column] on. Those past the row's end stay 0."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        address, mask = _access(context, builder, zero, matrix, args[1:])
+        name = f"llvm.masked.load.{zero.suffix}.p0"
+        return _call(builder, name, args[0].type, address, _INT(1), mask, args[0])
+
+    return zero(zero, matrix, types.intp, types.intp), generate
+
+
+@intrinsic
+def store(_: Any, matrix: Any, row: Any, column: Any, lanes: Any) -> tuple:
+    """The inverse of `load`."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        address, mask = _access(context, builder, lanes, matrix, args)
+        name = f"llvm.masked.store.{lanes.suffix}.p0"
+        _call(builder, name, ir.VoidType(), args[3], address, _INT(1), mask)
+        return context.get_dummy_value()
+
+    return types.none(matrix, types.intp, types.intp, lanes), generate
+
+
+@intrinsic
+def add_multiple(_: Any, total: Any, lanes: Any, factor: Any) -> tuple:
+    """total + factor * lanes."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        factors = _splat(builder, args[2], total.width)
+        return _call(
+            builder, f"llvm.fmuladd.{total.suffix}", factors.type, args[1], factors, args[0]
+        )
+
+    return total(total, total, total.dtype), generate

@@ -1,0 +1,94 @@
+"""Coarser forms of a Laplacian plus a diagonal, made by merging strongly joined rows."""
+
+import numpy as np
+from scipy import sparse
+
+from scalefme.engine.kernels import frozen, kernel
+from scalefme.engine.tables import Matrix, Table
+from scalefme.graph.products import Edges
+
+DROPPED = -1
+_MOST_MEMBERS = 8
+# Merging along an edge much weaker than a row's strongest trebled the iterations.
+_LEAST_STRENGTH = 0.5
+_WANTED_SHRINKAGE = 0.7
+
+
+@kernel
+def _aggregate(
+    edges: tuple, inverse: np.ndarray, outside: np.ndarray, kept: np.ndarray, least: float
+) -> np.ndarray:
+    starts, stops, columns, weights = edges
+    groups = np.empty(len(kept), np.int32)
+    sizes = np.empty(len(kept), np.int32)
+    for i in range(len(kept)):
+        groups[i], sizes[i] = DROPPED, 0
+    count = 0
+    for i in range(len(kept)):
+        if groups[i] != DROPPED or not kept[i]:
+            continue
+        partner, best, strongest = i, 0.0, outside[i]
+        for entry in range(starts[i], stops[i]):
+            j = columns[entry]
+            strength = weights[entry] * (inverse[i] + inverse[j]) * kept[j]
+            strongest = max(strongest, strength)
+            if strength > best and (groups[j] == DROPPED or sizes[groups[j]] < _MOST_MEMBERS):
+                partner, best = j, strength
+        if best < least * strongest:
+            partner = i
+        if groups[partner] == DROPPED:
+            groups[partner], sizes[count] = count, 1
+            count += 1
+        groups[i] = groups[partner]
+        sizes[groups[i]] += partner != i
+    return groups
+
+
+def aggregate(part: Table, excess: np.ndarray, inverse: np.ndarray) -> np.ndarray:
+    """Each row's group within its partition. `excess` is what the diagonal has beyond the degree.
+
+    Rows whose diagonal dominates are DROPPED: smoothing alone solves for them.
+    """
+    kept, outer = excess < part["diagonal"], part["outer"]
+    outside = np.zeros(len(kept))
+    outside[part["boundary"]] = np.maximum.reduceat(outer.data, outer.indptr[part["boundary"]])
+    edges = tuple(map(frozen, Edges.of(part["inner"])))
+    for least in (_LEAST_STRENGTH, 0.0):
+        groups = _aggregate(edges, inverse, 2 * outside * inverse, kept, least)
+        if groups.max() < _WANTED_SHRINKAGE * len(groups):
+            break
+    return groups
+
+
+def membership(groups: np.ndarray) -> Matrix:
+    """The matrix that copies each group's value to its rows."""
+    kept = groups != DROPPED
+    parts = (
+        np.ones(kept.sum(), np.float32),
+        groups[kept],
+        np.append(0, kept.cumsum()).astype(np.int32),
+    )
+    return sparse.csr_array(parts, shape=(len(groups), groups.max() + 1))
+
+
+def coarsen(
+    part: Table,
+    excess: np.ndarray,
+    members: Matrix,
+    ids: np.ndarray,
+    halo_ids: np.ndarray,
+    size: int,
+) -> Table:
+    """The groups' edges ("S") and "excess". `ids` number the groups over all partitions."""
+    S = sparse.csr_array((members.shape[0], size), dtype=np.float32)
+    for edges, targets in ((part["inner"], ids), (part["outer"], halo_ids)):
+        excess = excess + edges @ (targets == DROPPED).astype(np.float32)
+        # Numbered anew, since SciPy's product needs memory for every column.
+        used, local = np.unique(np.append(targets, DROPPED), return_inverse=True)
+        merged = members @ edges @ membership(local[:-1] - 1) if len(used) > 1 else S
+        if merged is not S:
+            S = S + sparse.csr_array(
+                (merged.data, used[1:][merged.indices], merged.indptr), S.shape
+            )
+    S.sort_indices()
+    return {"S": S, "excess": members @ excess}

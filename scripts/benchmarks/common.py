@@ -1,0 +1,67 @@
+"""Timing, tables, and the peers that the benchmarks run beside scalefme."""
+
+import time
+
+import numpy as np
+from scipy import sparse
+
+
+def timed(function, *args, **kwargs):
+    start = time.perf_counter()
+    result = function(*args, **kwargs)
+    return time.perf_counter() - start, result
+
+
+def row(*cells):
+    """Print a row of a Markdown table."""
+    texts = (f"{cell:.1f}" if isinstance(cell, float) else str(cell) for cell in cells)
+    print("| " + " | ".join(texts) + " |", flush=True)
+
+
+def header(*cells):
+    print()
+    row(*cells)
+    row(*["---"] * len(cells))
+
+
+def label_spreading(X, y, neighbors=None):
+    """scikit-learn's, with its own search or on given `neighbors`. It counts a row as its own."""
+    from sklearn.semi_supervised import LabelSpreading
+
+    def given_neighbors(*_):
+        columns = np.column_stack([np.arange(len(y)), neighbors])
+        starts = np.arange(len(y) + 1) * columns.shape[1]
+        return sparse.csr_matrix((np.ones(columns.size), columns.ravel(), starts))
+
+    kernel = "knn" if neighbors is None else given_neighbors
+    return (
+        LabelSpreading(kernel=kernel, n_neighbors=10, alpha=0.99, max_iter=1000)
+        .fit(X, y)
+        .transduction_
+    )
+
+
+def graph_learning(method, S, y):
+    """GraphLearning's "laplace" or "poisson" learning on the weights S."""
+    import graphlearning
+
+    known = np.flatnonzero(y >= 0)
+    classes, codes = np.unique(y[known], return_inverse=True)
+    model = getattr(graphlearning.ssl, method)(sparse.csr_matrix(S))
+    return classes[model.fit_predict(known, codes)]
+
+
+def faiss_poisson(X, y):
+    """The fastest pipeline that we could assemble from other libraries."""
+    import faiss
+
+    X = np.ascontiguousarray(X, np.float32)
+    index = faiss.IndexHNSWFlat(X.shape[1], 16)
+    index.add(X)
+    index.hnsw.efSearch = 24
+    squares, neighbors = (part[:, 1:] for part in index.search(X, 11))
+    weights = np.exp(-4 * squares.astype(np.float64) / np.maximum(squares[:, -1:], 1e-30))
+    S = sparse.csr_matrix(
+        (weights.ravel(), neighbors.ravel(), 10 * np.arange(len(X) + 1)), shape=(len(X),) * 2
+    )
+    return graph_learning("poisson", (S + S.T) / 2, y)

@@ -1,0 +1,68 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy import sparse
+
+from scalefme import FME, GFHF, knn_graph
+from scalefme.engine.cluster import Resources, even_bounds
+from scalefme.engine.execution import compute
+from scalefme.engine.shards import Sharded
+from scalefme.engine.tasks import Blocks
+from scalefme.graph.matrix import GraphMatrix
+from scalefme.graph.multigrid import Multigrid
+from tests import oracles
+from tests.oracles import assert_close
+from tests.samples import sheet
+
+
+def partitioned(S, count):
+    bounds = even_bounds(S.shape[0], count)
+    return GraphMatrix.partition(Sharded.of({"S": S}), bounds, laplacian=True), bounds[1:-1]
+
+
+def joined(blocks):
+    return np.vstack(compute(*blocks.detached()))
+
+
+@given(
+    n=st.integers(2, 60),
+    count=st.integers(1, 9),
+    width=st.integers(1, 35),
+    density=st.floats(0, 0.5),
+)
+def test_products_by_halo_exchange_match_dense(n, count, width, density):
+    S = sparse.random_array((n, n), density=density, rng=0, format="csr")
+    S, x = S + S.T, np.random.default_rng(0).normal(size=(n, width))
+    matrix, cuts = partitioned(S, count)
+    product = joined(matrix.multiply(Blocks(np.split(x, cuts))))
+    np.testing.assert_allclose(product, oracles.laplacian(S) @ x, atol=1e-12)
+
+
+@pytest.mark.parametrize("count", [1, 2, 7])
+@pytest.mark.parametrize("shift", [1e-3, 0.3, 30])
+def test_a_cycle_is_symmetric_and_close_to_the_inverse(configure, count, shift):
+    configure(coarse_rows=40)
+    S = knn_graph(sheet(700)).to_scipy()
+    excess = shift * np.random.default_rng(0).exponential(size=700)
+    matrix, cuts = partitioned(S, count)
+    multigrid = Multigrid.of(matrix, Blocks(np.split(excess, cuts)), Resources(4, 1e9))
+    inverse = joined(multigrid.cycle(Blocks(np.split(np.eye(700, dtype=np.float32), cuts))))
+    assert_close(inverse, inverse.T, 1e-4)
+    values = np.linalg.eigvals(inverse @ (oracles.laplacian(S) + np.diag(excess))).real
+    assert 0.05 < values.min() < values.max() < 2
+
+
+@pytest.mark.parametrize("model", [FME(mu=1e-5, gamma=1), GFHF()], ids=repr)
+def test_iterations_hardly_grow_with_the_rows(configure, model):
+    configure(partitions=6, coarse_rows=2000)
+    labels = {row: row % 2 for row in range(10)}
+    few, many = (model.fit(sheet(n), labels).n_iter_ for n in (5000, 100_000))
+    assert many <= min(few + 6, 25)
+
+
+def test_a_star_and_isolated_rows():
+    S = sparse.csr_array((np.ones(599), (np.zeros(599, int), np.arange(1, 600))), shape=(900, 900))
+    X, y = sheet(900), np.append([-1, 0, 1], np.full(897, -1))
+    model = FME(mu=0.01, gamma=1, tol=1e-10).fit(X, y, graph=S + S.T)
+    assert_close(model.embedding_, oracles.fme(X, y, S + S.T, 0.01, 1)[0])
