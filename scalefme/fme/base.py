@@ -93,7 +93,7 @@ class ManifoldEstimator(TransformerMixin, Estimator):
     ) -> None:
         """Set every fitted attribute at once, so that a failed fit leaves the last one whole."""
         job, mean = problem.job, problem.overview.mean
-        state = {"mean": mean, "coefficients": coefficients}
+        state = {"mean": mean, "coefficients": np.ascontiguousarray(coefficients)}
         linear = linear or problem.fitted_values(coefficients)
         with job.progress.step("results"):
             per_row = problem.results(fuse_blocks(row_results, F, linear, more_results))

@@ -14,13 +14,14 @@ from scalefme.data.parameters import check_choice
 from scalefme.engine.execution import map_reduce
 from scalefme.engine.tables import Table
 from scalefme.engine.tasks import fuse_blocks
+from scalefme.engine.threads import single_threaded
 from scalefme.fme.base import ManifoldEstimator, estimator
 from scalefme.fme.calibration import Softmax, calibrate
 from scalefme.fme.decision import choose_rule, is_reached, summarize
 from scalefme.fme.problem import Problem
 from scalefme.fme.propagation import Propagated
 from scalefme.fme.rules import Rule
-from scalefme.fme.sample import draw_sample
+from scalefme.fme.sample import Sample, draw_sample
 from scalefme.fme.suspects import suspect_rows
 from scalefme.fme.tuning import Tuner
 
@@ -87,11 +88,15 @@ class Classifier(ClassifierMixin, ManifoldEstimator):
         """The values that `choose` returns, and what leaving labels out showed at them."""
         prior = _class_shares(self.class_prior, problem.labels.classes)
 
+        def search(sample: Sample) -> list[Any]:
+            tuner = Tuner(sample, problem.labels.counts, prior, **model)
+            return [[float(value) for value in choose(tuner)], tuner.evidence(self.decision)]
+
         def tune(_: Any) -> list[Any]:
-            sample = draw_sample(problem)
+            features = problem.features
             with problem.job.progress.step("tune"):
-                tuner = Tuner(sample, problem.labels.counts, prior, **model)
-                return [[float(value) for value in choose(tuner)], tuner.evidence(self.decision)]
+                # NumPy's and SciPy's BLAS threads would take turns to spin in each other's way.
+                return single_threaded(search, draw_sample(problem, features))
 
         values, evidence = problem.job.stage("tuning", tune)
         return values, evidence

@@ -12,7 +12,7 @@ from scipy import sparse
 
 from scalefme.data.sources import Rows
 from scalefme.data.survey import Survey
-from scalefme.engine import dense
+from scalefme.engine import matmul
 from scalefme.engine.cluster import setting
 from scalefme.engine.execution import map_reduce
 from scalefme.engine.job import Job
@@ -50,7 +50,7 @@ def predict(
     if sparse.issparse(X):
         return X @ weights + (constant - frame.origin @ weights)
     weights = (weights * frame.unit).astype(dtype)
-    return dense.expand(X, frame.origin, 1 / frame.unit, weights) + constant
+    return matmul.expand(X, frame.origin, 1 / frame.unit, weights) + constant
 
 
 def _expand(part: list, shared: Table, coefficients: np.ndarray, dtype: type) -> np.ndarray:
@@ -67,7 +67,7 @@ def _reduce(part: list, shared: Table, V: np.ndarray, dtype: type) -> np.ndarray
             moments[:-1] += X.T @ V[rows].astype(np.float64)
             moments[:-1] -= np.outer(frame.origin, V[rows].sum(axis=0, dtype=np.float64))
         else:
-            moments[:-1] += frame.unit * dense.reduce(
+            moments[:-1] += frame.unit * matmul.reduce(
                 X, frame.origin, 1 / frame.unit, V[rows], dtype
             )
     return moments
@@ -77,7 +77,7 @@ def scatter(X: Matrix, frame: Frame, dtype: type = np.float64) -> np.ndarray:
     """Z'Z for the rows X."""
     if not sparse.issparse(X):
         units = np.append(np.full(X.shape[1], frame.unit), 1)
-        return dense.gram(X, frame.origin, 1 / frame.unit, dtype) * units * units[:, None]
+        return matmul.gram(X, frame.origin, 1 / frame.unit, dtype) * units * units[:, None]
     X, mean = X.astype(np.float64), frame.origin
     sums = X.sum(axis=0) - X.shape[0] * mean
     cross = np.outer(sums + X.shape[0] * mean / 2, mean)

@@ -10,7 +10,7 @@ from scalefme.engine.execution import compute, gather
 from scalefme.engine.shards import split_rows
 from scalefme.engine.tables import Matrix, Table, concatenate, stack, take
 from scalefme.engine.tasks import Blocks, map_blocks, tree_reduce
-from scalefme.fme.features import matrices
+from scalefme.fme.features import Features, matrices
 from scalefme.fme.problem import Problem
 from scalefme.graph.exact import exact_neighbors, in_metric, squared_distances
 from scalefme.graph.settings import GraphSettings
@@ -98,11 +98,11 @@ def _own_graph(X: Matrix, settings: GraphSettings) -> Matrix:
     return combine_directions(forward, forward.T.tocsr(), settings.weights)
 
 
-def draw_sample(problem: Problem) -> Sample:
+def draw_sample(problem: Problem, features: Features) -> Sample:
     found = _choose(problem)
     wanted = split_rows(found["position"], problem.bounds)
     order = np.lexsort((found["row"], found["labelled"]))
-    X, found = stack(gather(_pick, problem.features.parts, wanted))[order], take(found, order)
+    X, found = stack(gather(_pick, features.parts, wanted))[order], take(found, order)
     if len(order) == problem.n_rows:
         S = problem.graph._weights.read()["S"][order][:, order]
     else:

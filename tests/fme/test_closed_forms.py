@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from distributed import Client
 from hypothesis import given
 from hypothesis import strategies as st
 from sklearn.exceptions import ConvergenceWarning
@@ -127,12 +128,11 @@ def test_laprls_matches_dense(data):
 
 
 @pytest.mark.parametrize("model", [LGC, GFHF, LapRLS])
-def test_special_cases_out_of_core(client, configure, tmp_path, model):
+def test_special_cases_out_of_core(two_workers, configure, tmp_path, model):
     X, y, _ = blobs(spread=0.7)
-    client.close()
     expected = model(tol=1e-9).fit(X, y)
     configure(partitions=2, shard_rows=50, memory_share=0)
-    with type(client)(client.cluster):
+    with Client(two_workers):
         fitted = model(tol=1e-9).fit(store(tmp_path / "data.zarr", X=X, y=y))
         assert_close(fitted.embedding_, expected.embedding_)
         np.testing.assert_array_equal(fitted.labels_, expected.labels_)
