@@ -63,6 +63,8 @@ def local_cluster(workers: int, memory_limit: str | None) -> Any:
         dashboard_address="127.0.0.1:0",
         scheduler_kwargs={"dashboard": False},
         silence_logs=logging.ERROR,
+        # Ctrl-C reaches the workers too. They leave it to the client, which shuts them down.
+        preload=["import signal\nsignal.signal(signal.SIGINT, signal.SIG_IGN)"],
     )
 
 

@@ -11,6 +11,7 @@ from scalefme.fme.rules import Rule
 
 # With nothing to leave out: a typical fitted value, for scores that vary as indicators do.
 _DEFAULT_SHARPNESS = 6.5
+_ROWS = 4000
 _LOG_RANGE = (-4.0, 7.0)
 
 
@@ -52,7 +53,7 @@ def calibrate(
     rule: Rule, by_row: bool, summary: Summary, correct: np.ndarray
 ) -> tuple[Softmax, Softmax]:
     """For F, and for the linear map, which is right less often on curved data."""
-    F, linear = summary.F[:4000], summary.linear[:4000]
+    F, linear = summary.F[:_ROWS], summary.linear[:_ROWS]
     raw = Softmax(rule, by_row, 1.0)
     spread = np.sqrt(raw.logits(F).var(axis=0).sum() / (1 - 1 / F.shape[1]))
     fitted = raw.sharpened(_DEFAULT_SHARPNESS / (spread if spread > 1e-100 else 1))

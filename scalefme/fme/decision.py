@@ -8,7 +8,7 @@ from scipy.special import rel_entr
 from scalefme.data.labels import UNLABELLED
 from scalefme.data.survey import random_keys
 from scalefme.engine.execution import gather, map_reduce
-from scalefme.engine.tables import Table, concatenate
+from scalefme.engine.tables import Table, concatenate, take
 from scalefme.engine.tasks import Blocks, fuse_blocks, map_blocks
 from scalefme.fme import rules
 from scalefme.fme.problem import Problem
@@ -45,8 +45,8 @@ def _moments(F: Blocks, counted: Blocks) -> Moments:
 def _sampled(
     F: np.ndarray, linear: np.ndarray, counted: np.ndarray, rows: np.ndarray, rate: float
 ) -> Table:
-    chosen = counted & (random_keys(rows, 1) < rate)
-    return {"F": F[chosen], "linear": linear[chosen]}
+    keys = random_keys(rows, 1)
+    return take({"F": F, "linear": linear, "key": keys}, counted & (keys < rate))
 
 
 class Summary(NamedTuple):
@@ -54,7 +54,7 @@ class Summary(NamedTuple):
 
     n_unreached: int
     moments: Moments
-    F: np.ndarray  # a sample
+    F: np.ndarray  # a sample, in random order
     linear: np.ndarray  # the linear map at the same rows
 
 
@@ -66,6 +66,7 @@ def summarize(problem: Problem, F: Blocks, linear: Blocks) -> Summary:
     size = min(_SAMPLE_ROWS, _SAMPLE_ENTRIES / len(counts))
     rate = size / (n_unlabelled + counts.sum() * (not enough))
     sample = concatenate(gather(_sampled, F, linear, counted, problem.row_numbers, rate))
+    sample = take(sample, np.argsort(sample["key"]))
     return Summary(n_unreached, _moments(F, counted), sample["F"], sample["linear"])
 
 

@@ -107,12 +107,13 @@ class Problem:
     def bounds(self) -> np.ndarray:
         return self.job.resources.partition_bounds(self.n_rows, self.n_columns)
 
-    def reused(self, name: str, build: Callable[[], T]) -> T:
+    def reused(self, name: str, build: Callable[[], T], variant: str = "") -> T:
         """Something that labels do not change. A graph that the user keeps also keeps this."""
         memo = self.graph._memo if self.uses_graph else {}
-        key = (name, self.overview.fingerprint)
+        key = (name, variant, self.overview.fingerprint)
         if key not in memo:
-            memo[key] = self.job.stage(name, lambda _: build())
+            with self.job.progress.step(name):
+                memo[key] = self.job.stage(name, lambda _: build(), variant)
         return memo[key]
 
     def to_graph_order(self, scratch: Scratch, table: Sharded, bounds: np.ndarray) -> Sharded:
@@ -153,9 +154,7 @@ class Problem:
     @cached_property
     def gram(self) -> np.ndarray:
         """Z'Z."""
-        features = self.features
-        with self.job.progress.step("moments"):
-            return self.reused("gram", features.gram)
+        return self.reused("moments", self.features.gram)
 
     @cached_property
     def laplacian(self) -> GraphMatrix:

@@ -97,14 +97,13 @@ class NarrowSystem(FlexibleSystem):
         small = {"ridge": ridge_factor(problem, ridge)}
         self._two_terms = strength >= _LINEAR_TERM_FROM
         if self._two_terms:
-            with problem.job.progress.step("preconditioner"):
-                small |= self._linear_factors(small["ridge"], U) | {"gram": problem.gram}
+            small |= self._linear_factors(small["ridge"], U) | {"gram": problem.gram}
         self._small = problem.job.share(small)
 
     def _linear_factors(self, ridge_lower: np.ndarray, U: Blocks | None) -> Table:
         problem, features, matrix = self.problem, self.problem.features, self.smoother.matrix
         model = problem.reused(
-            f"roughness {matrix.kind}", lambda: sampled_roughness(features, matrix)
+            "roughness", lambda: sampled_roughness(features, matrix), matrix.kind
         )
         if U is not None:
             model = model + map_reduce(_labelled_scatter, features.parts, features.shared, U)

@@ -155,16 +155,18 @@ def fingerprint_of_matrix(matrix: sparse.csr_array) -> str:
 
 
 def _graph_of_matrix(matrix: sparse.csr_array, bounds: np.ndarray) -> Graph:
-    """A user's weights, in the input's row order."""
-    order = Sharded.of({"row": np.arange(matrix.shape[0], dtype=np.int32)}).recut(bounds)
+    """A user's weights, in an order that keeps most edges inside a partition."""
+    from scipy.sparse.csgraph import reverse_cuthill_mckee
+
+    rows = reverse_cuthill_mckee(matrix, symmetric_mode=True).astype(np.int32)
     return Graph(
         recall=np.nan,
         _fingerprint=fingerprint_of_matrix(matrix),
         _settings=None,
         _transient=True,
-        _positions=order.select(position="row"),
-        _lists=order,
-        _weights=Sharded.of({"S": matrix}).recut(bounds),
+        _positions=Sharded.of({"position": np.argsort(rows).astype(np.int32)}).recut(bounds),
+        _lists=Sharded.of({"row": rows}).recut(bounds),
+        _weights=Sharded.of({"S": matrix[rows][:, rows]}).recut(bounds),
     )
 
 

@@ -4,6 +4,7 @@ import time
 
 import numpy as np
 from scipy import sparse
+from scipy.sparse import csgraph
 
 
 def timed(function, *args, **kwargs):
@@ -47,7 +48,10 @@ def graph_learning(method, S, y):
 
     known = np.flatnonzero(y >= 0)
     classes, codes = np.unique(y[known], return_inverse=True)
-    model = getattr(graphlearning.ssl, method)(sparse.csr_matrix(S))
+    # Poisson's default solver diverges on a disconnected graph.
+    split = method == "poisson" and csgraph.connected_components(S, return_labels=False) > 1
+    options = {"solver": "gradient_descent"} if split else {}
+    model = getattr(graphlearning.ssl, method)(sparse.csr_matrix(S), **options)
     return classes[model.fit_predict(known, codes)]
 
 

@@ -43,7 +43,8 @@ def test_products_by_halo_exchange_match_dense(n, count, width, density):
 @pytest.mark.parametrize("shift", [1e-3, 0.3, 30])
 def test_a_cycle_is_symmetric_and_close_to_the_inverse(configure, count, shift):
     configure(coarse_rows=40)
-    S = knn_graph(sheet(700)).to_scipy()
+    X = sheet(700)
+    S = knn_graph(X[np.argsort(X[:, 0])]).to_scipy()  # partitions hold rows that are near
     excess = shift * np.random.default_rng(0).exponential(size=700)
     matrix, cuts = partitioned(S, count)
     multigrid = Multigrid.of(matrix, Blocks(np.split(excess, cuts)), Resources(4, 1e9))

@@ -1,0 +1,159 @@
+"""Real worker processes that die, join or retire in the middle of a fit."""
+
+import os
+import signal
+from collections import Counter
+
+import numpy as np
+import pytest
+from distributed import Client, SchedulerPlugin
+
+from scalefme import FME, FMEU, load
+from scalefme.cli.cluster import local_cluster
+from scalefme.engine import progress
+from scalefme.engine.checkpoints import Checkpoints
+from scalefme.engine.job import Job
+from scalefme.engine.tasks import Blocks, map_blocks, pack
+from scalefme.linalg.pcg import System, pcg
+from tests.oracles import assert_close
+from tests.samples import sheet, store
+
+X = sheet(3000)
+y = np.where(np.arange(3000) < 20, X[:, 0] > np.median(X[:, 0]), -1)
+MODELS = {"fme": lambda: FME(tol=1e-9), "fmeu": lambda: FMEU(tol=1e-8)}
+
+
+class Watcher(SchedulerPlugin):
+    """Records who runs the solver's steps, and kills the worker that starts the `fatal` task."""
+
+    def __init__(self):
+        self.fatal, self.skip, self.pids = None, 0, {}
+        self.killed, self.steps = [], []
+
+    def transition(self, key, start, finish, *args, **kwargs):
+        name = str(key).rpartition("-")[0]
+        if finish == "memory" and name in ("step", "mix"):
+            self.steps.append(kwargs.get("worker"))
+        if finish == "processing" and self.fatal and not self.killed and self.fatal(name):
+            self.skip -= 1
+            if self.skip < 0:
+                self.killed.append(self.scheduler.tasks[key].processing_on.address)
+                os.kill(self.pids[self.killed[0]], signal.SIGKILL)
+
+
+@pytest.fixture(scope="module")
+def cluster():
+    with local_cluster(2, "4GB") as cluster:
+        yield cluster
+
+
+@pytest.fixture
+def watched(cluster, configure):
+    configure(
+        cell_rows=1000, shard_rows=500, partitions=4, coarse_rows=300, checkpoint_iterations=6
+    )
+    watcher = Watcher()
+    watcher.scheduler = cluster.scheduler
+    cluster.scale(2)
+    with Client(cluster) as client:
+        client.wait_for_workers(2)
+        watcher.pids = client.run(os.getpid)
+        cluster.scheduler.add_plugin(watcher, name="watcher")
+        yield client, watcher
+        cluster.scheduler.remove_plugin("watcher")
+
+
+def at_each_iteration(monkeypatch, action):
+    monkeypatch.setattr(
+        progress.Meter, "iterated", lambda _, iteration, residual: action(iteration)
+    )
+
+
+def assert_even(steps, n_workers):
+    last = Counter(steps[-8:])
+    assert len(last) == n_workers
+    assert max(last.values()) <= 8 // n_workers + 1
+
+
+@pytest.mark.parametrize(
+    ("method", "step", "task", "skip"),
+    [
+        ("fme", "graph: search", "write_run", 1),
+        ("fme", "graph: weights", "write_shard", 1),
+        ("fme", "solve", "step", 13),
+        ("fme", "solve", "sweep_down", 60),  # after a checkpoint
+        ("fmeu", "solve", "mix", 17),
+        ("fme", "results", "write_run", 1),
+        ("fme", "results", "write_chunk", 1),
+    ],
+)
+def test_a_killed_worker_changes_nothing(watched, monkeypatch, tmp_path, method, step, task, skip):
+    client, watcher = watched
+    data, steps, begin = (
+        store(tmp_path / "data.zarr", 500, X=X, y=y),
+        [None],
+        progress.Progress.step,
+    )
+    expected = MODELS[method]().fit(data)
+
+    def wait_for_its_successor(_):
+        while watcher.killed and len(set(client.nthreads()) - set(watcher.killed)) < 2:
+            client.wait_for_workers(2)
+
+    monkeypatch.setattr(
+        progress.Progress, "step", lambda self, name: steps.append(name) or begin(self, name)
+    )
+    at_each_iteration(monkeypatch, wait_for_its_successor)
+    watcher.fatal, watcher.skip = lambda name: (steps[-1], name) == (step, task), skip
+    MODELS[method]().fit(data).save(tmp_path / "result.zarr")
+    assert watcher.killed
+    wait_for_its_successor(None)
+    assert_close(load(tmp_path / "result.zarr").embedding_, expected.embedding_)
+    assert_even(watcher.steps, 2)
+
+
+@pytest.mark.parametrize("method", MODELS)
+def test_workers_join_and_retire(watched, monkeypatch, method):
+    client, watcher = watched
+    expected = MODELS[method]().fit(X, y)
+
+    def rescale(iteration):
+        if iteration == 2:
+            client.cluster.scale(3)
+            client.wait_for_workers(3)
+        if iteration == 5:
+            assert len(set(watcher.steps[-4:])) == 3
+            first = next(iter(client.cluster.workers.values()))
+            client.retire_workers([first.worker_address], close_workers=False)
+            del client.cluster.worker_spec[first.name]
+            client.cluster.scale(2)
+
+    at_each_iteration(monkeypatch, rescale)
+    model = MODELS[method]().fit(X, y)
+    assert model.n_iter_ > 7
+    assert_close(model.embedding_, expected.embedding_)
+    assert_even(watcher.steps, 2)
+
+
+class IllConditioned(System):
+    def apply(self, x):
+        return map_blocks(np.multiply, x, np.geomspace(1e-9, 1, 2000)[:, None])
+
+    def search(self, residual):
+        return map_blocks(pack, residual, self.apply(residual))
+
+
+def test_tasks_memory_and_scratch_stay_flat_over_500_iterations(cluster, monkeypatch, tmp_path):
+    sizes = []
+
+    def measure(_):
+        scheduler = cluster.scheduler
+        held = sum(worker.nbytes for worker in list(scheduler.workers.values()))
+        sizes.append([len(scheduler.tasks), held, len(list(tmp_path.rglob("*")))])
+
+    at_each_iteration(monkeypatch, measure)
+    with Client(cluster), Job(0, tmp_path) as job, job.progress.step("solve"):
+        rhs = map_blocks(np.ones, Blocks([(2000, 4)] * 2)).pinned()
+        pcg(IllConditioned(), rhs, tol=1e-12, max_iter=500, checkpoints=Checkpoints(job, "solve"))
+    assert len(sizes) == 500
+    assert (np.mean(sizes[420:], axis=0) < 1.2 * np.mean(sizes[60:140], axis=0)).all()
