@@ -1,0 +1,86 @@
+"""Data of any size, written to zarr a chunk at a time. Rows come in random order."""
+
+import numpy as np
+import zarr
+from scipy import sparse
+
+CLASSES, LABELS_A_CLASS = 10, 10
+_LATENT, _CHUNK_BYTES, _ENTRIES = 8, 2**24, 60
+
+
+def _latent(n_rows, rng):
+    """Points of ten overlapping Gaussian classes in eight dimensions, and their classes."""
+    centers = 1.5 * np.random.default_rng(0).normal(size=(CLASSES, _LATENT))
+    truth = rng.integers(0, CLASSES, n_rows)
+    return (centers[truth] + rng.normal(size=(n_rows, _LATENT))).astype(np.float32), truth
+
+
+def manifold(n_rows, n_features, seed=0):
+    """A noisy manifold: those points, bent by random sines into `n_features` dimensions."""
+    fixed, rng = np.random.default_rng(1), np.random.default_rng([2, seed])
+    waves = 0.15 * fixed.standard_normal((_LATENT, n_features), dtype=np.float32)
+    phases = 6.3 * fixed.random(n_features, dtype=np.float32)
+    points, truth = _latent(n_rows, rng)
+    noise = 0.02 * rng.standard_normal((n_rows, n_features), dtype=np.float32)
+    return np.sin(points @ waves + phases) + noise, truth
+
+
+def documents(n_rows, n_features, seed=0):
+    """Sparse rows of unit length. Each class has its own topics, and each topic its own words."""
+    fixed, rng = np.random.default_rng(1), np.random.default_rng([2, seed])
+    words = fixed.integers(0, n_features, (100 * CLASSES, 200))
+    truth = rng.integers(0, CLASSES, n_rows)
+    # A row mixes two topics of its class with words that are common everywhere.
+    first = rng.integers(0, 100, (n_rows, 1))
+    topics = (
+        100 * truth[:, None]
+        + (first + (rng.random((n_rows, _ENTRIES)) < rng.random((n_rows, 1)))) % 100
+    )
+    columns = words[topics, (200 * rng.random((n_rows, _ENTRIES)) ** 2).astype(int)]
+    columns[:, :10] = n_features * rng.random((n_rows, 10)) ** 4
+    starts = _ENTRIES * np.arange(n_rows + 1)
+    X = sparse.csr_array(
+        (np.ones(columns.size, np.float32), columns.ravel(), starts), (n_rows, n_features)
+    )
+    X.sum_duplicates()
+    return sparse.csr_array(
+        X / np.sqrt(X.power(2).sum(axis=1, dtype=np.float32))[:, None], dtype=np.float32
+    ), truth
+
+
+def _first_labels(truth):
+    y = np.full(len(truth), -1)
+    for label in range(CLASSES):
+        y[np.flatnonzero(truth == label)[:LABELS_A_CLASS]] = label
+    return y
+
+
+def write_manifold(path, n_rows, n_features):
+    """A data set with X, y, and the true classes as `truth`."""
+    group, rows = zarr.open_group(path, mode="w"), _CHUNK_BYTES // (4 * n_features)
+    X = group.create_array(
+        "X", shape=(n_rows, n_features), chunks=(rows, n_features), dtype="f4", compressors=None
+    )
+    truth = np.empty(n_rows, np.int8)
+    for start in range(0, n_rows, rows):
+        X[start : start + rows], truth[start : start + rows] = manifold(
+            min(rows, n_rows - start), n_features, start
+        )
+    _write_classes(group, truth)
+    return str(path)
+
+
+def write_documents(path, n_rows, n_features):
+    group, (X, truth) = zarr.open_group(path, mode="w"), documents(n_rows, n_features)
+    matrix = group.create_group(
+        "X", attributes={"encoding-type": "csr_matrix", "shape": list(X.shape)}
+    )
+    for part in ("data", "indices", "indptr"):
+        matrix.create_array(part, data=getattr(X, part), chunks=(2**19,))
+    _write_classes(group, truth)
+    return str(path)
+
+
+def _write_classes(group, truth):
+    for name, values in {"truth": truth, "y": _first_labels(truth)}.items():
+        group.create_array(name, data=values, chunks=(2**17,))

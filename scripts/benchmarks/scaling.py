@@ -1,0 +1,190 @@
+"""How time, memory, tasks and traffic grow, on a generated manifold of 32 features."""
+
+import tempfile
+import warnings
+from collections import Counter
+from pathlib import Path
+from unittest import mock
+
+import click
+import dask
+import numpy as np
+import psutil
+import zarr
+from dask.sizeof import sizeof
+from dask.task_spec import Task
+from distributed import Client
+
+from scalefme import FME, knn_graph
+from scalefme.cli.cluster import local_cluster
+from scalefme.data.sources import open_source
+from scalefme.engine import execution, matmul
+from scalefme.engine.cluster import Resources
+from scalefme.graph.products import Edges, combine
+from scripts.benchmarks.common import header, row, timed
+from scripts.benchmarks.generate import write_manifold
+from scripts.benchmarks.watching import peaks
+
+
+@click.group()
+def main():
+    """Times are in seconds."""
+
+
+def fit_on_workers(n_workers, data, warm_up):
+    """Seconds, the workers' peak memory beyond their idle one, and the iterations."""
+    with local_cluster(n_workers, "8GB") as cluster, Client(cluster):
+        FME().fit(warm_up)
+        workers = [psutil.Process(nanny.pid) for nanny in cluster.workers.values()]
+
+        def measure():
+            return {"memory": sum(worker.memory_info().rss for worker in workers)}
+
+        idle = measure()["memory"]
+        with peaks(measure) as highest:
+            seconds, model = timed(FME().fit, data)
+        return seconds, highest["memory"] - idle, model.n_iter_
+
+
+@main.command()
+def growth():
+    """One worker against two, and 100,000 rows against 1,000,000."""
+    with tempfile.TemporaryDirectory() as folder:
+        data = {
+            n: write_manifold(f"{folder}/{n}.zarr", n, 32) for n in (40_000, 100_000, 1_000_000)
+        }
+        header("Rows", "Workers", "Seconds", "Peak beyond idle, MB", "Iterations")
+        runs = []
+        for n_rows, n_workers in ((100_000, 2), (1_000_000, 2), (1_000_000, 1)):
+            seconds, memory, n_iter = fit_on_workers(n_workers, data[n_rows], data[40_000])
+            row(f"{n_rows:,}", n_workers, seconds, round(memory / 1e6), n_iter)
+            runs.append((seconds, memory))
+    small, large, alone = runs
+    header(
+        "Two workers over one", "Ten times the rows, in time", "Bytes for each further row, X aside"
+    )
+    row(
+        f"{alone[0] / large[0]:.2f}",
+        large[0] / small[0],
+        round((large[1] - small[1]) / 900_000 - 4 * 32),
+    )
+
+
+def count_traffic(fit, n_workers):
+    """Tasks, and the bytes that would cross between workers were there one for each partition."""
+    totals, add, run = Counter(), execution._Submission._add, dask.threaded.get
+    homes = {}
+
+    def add_and_place(submission, node):
+        key = add(submission, node)
+        homes[key] = None if node.place is None else int(node.place * n_workers)
+        return key
+
+    def run_and_count(graph, keys, **options):
+        tasks = {key: task for key, task in graph.items() if isinstance(task, Task)}
+        sizes = dict(zip(tasks, map(sizeof, run(graph, list(tasks), **options)), strict=True))
+        moves = {
+            (d, homes[key])
+            for key, task in tasks.items()
+            for d in task.dependencies
+            if d in tasks and homes[d] != homes[key]
+        }
+        totals.update(
+            tasks=len(tasks),
+            sent=sum(sizes[d] for d in {d for d, _ in moves}),
+            received=sum(sizes[d] for d, _ in moves),
+        )
+        return run(graph, keys, **options)
+
+    with (
+        mock.patch.object(execution._Submission, "_add", add_and_place),
+        mock.patch("dask.threaded.get", run_and_count),
+    ):
+        fit()
+    return totals
+
+
+@main.command()
+def traffic():
+    """One PCG iteration on 1,000,000 rows and 10 classes."""
+    with tempfile.TemporaryDirectory() as folder, warnings.catch_warnings(action="ignore"):
+        group = zarr.open(write_manifold(f"{folder}/data.zarr", 1_000_000, 32), mode="r")
+        X, y = group["X"][:], group["y"][:]
+        graph = knn_graph(X)
+        FME(mu=1e-3, gamma=1, max_iter=1).fit(X, y, graph=graph)
+        header(
+            "Partitions",
+            "Tasks",
+            "Tasks a partition",
+            "Published, MB",
+            "Received, MB",
+            "Iterations to converge",
+        )
+        for count in (4, 16, 64, 256):
+            with dask.config.set({"scalefme.partitions": count}):
+                one, two = (
+                    count_traffic(
+                        lambda n=n: FME(mu=1e-3, gamma=1, max_iter=n).fit(X, y, graph=graph), count
+                    )
+                    for n in (1, 2)
+                )
+                n_iter = FME(mu=1e-3, gamma=1).fit(X, y, graph=graph).n_iter_
+            cost = two - one
+            row(
+                count,
+                cost["tasks"],
+                cost["tasks"] / count,
+                cost["sent"] / 1e6,
+                cost["received"] / 1e6,
+                n_iter,
+            )
+
+
+def rate(n_bytes, function, *args):
+    return n_bytes / 1e9 / min(timed(function, *args)[0] for _ in range(5))
+
+
+@main.command()
+def bandwidth():
+    """One core's passes, against that core's rate of reading memory and files."""
+    with tempfile.TemporaryDirectory() as folder:
+        path = write_manifold(f"{folder}/data.zarr", 300_000, 784)
+        X = zarr.open(path, mode="r")["X"][:]
+        mean, W, V = (
+            X.mean(axis=0, dtype=np.float64),
+            np.ones((784, 10), np.float32),
+            np.ones((len(X), 10), np.float32),
+        )
+        memory = rate(X.nbytes, X.max)
+        header("Pass", "GB/s", "% of the raw rate")
+
+        def report(name, speed, raw):
+            row(name, speed, round(100 * speed / raw))
+
+        report("Reading memory", memory, memory)
+        report("X W, 10 columns", rate(X.nbytes, matmul.expand, X, mean, 2.0, W), memory)
+        report(
+            "X'V, 10 columns", rate(X.nbytes, matmul.reduce, X, mean, 2.0, V, np.float32), memory
+        )
+        rows = zarr.open(write_manifold(f"{folder}/tall.zarr", 1_000_000, 32), mode="r")["X"][:]
+        S, x = (
+            knn_graph(rows)._weights.read()["S"].astype(np.float32),
+            np.ones((len(rows), 10), np.float32),
+        )
+        least = 8 * S.nnz + 4 * len(x) + 2 * x.nbytes
+        speed = rate(least, combine, Edges.of(S), x)
+        report("Graph product, each array once", speed, memory)
+        report("Graph product, each edge's row of F", speed * (least + 40 * S.nnz) / least, memory)
+        files = list(Path(path, "X/c").rglob("0"))
+        raw = rate(X.nbytes, lambda: [len(file.read_bytes()) for file in files if file.is_file()])
+        shards = open_source(path).shards(Resources.available()).shards
+        report("Reading the chunk files", raw, raw)
+        report(
+            "X W from zarr",
+            rate(X.nbytes, lambda: [matmul.expand(s.read()["X"], mean, 2.0, W) for s in shards]),
+            raw,
+        )
+
+
+if __name__ == "__main__":
+    main()

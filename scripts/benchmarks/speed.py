@@ -1,0 +1,139 @@
+"""Speed on all of Fashion-MNIST, beside peers in the same run."""
+
+import os
+import subprocess
+import sys
+import tempfile
+
+import click
+import numpy as np
+import zarr
+from scipy import linalg, sparse
+
+from scalefme import FME, FMEU, knn_graph
+from scripts.benchmarks.common import faiss_poisson, header, label_spreading, row, timed
+from scripts.benchmarks.watching import run_command
+from scripts.datasets import accuracy, draw_labels, load
+
+DRAWS = 3
+
+
+@click.group()
+def main():
+    """Times are in seconds, with compiled code cached unless a row says otherwise."""
+
+
+def fit_in_process(X, y):
+    return FME().fit(X, y).labels_
+
+
+def fit_by_command(X, y, flags, env=None):
+    with tempfile.TemporaryDirectory() as folder:
+        group = zarr.open_group(f"{folder}/data.zarr", mode="w")
+        group.create_array("X", data=X, chunks=(5000, X.shape[1]))
+        group.create_array("y", data=y)
+        summary = run_command(
+            f"fit fme {folder}/data.zarr -o {folder}/result.zarr --quiet {flags}", env
+        )
+        return summary, zarr.open(f"{folder}/result.zarr", mode="r")["labels"][:]
+
+
+@main.command()
+def fit():
+    """FME with 10 labels a class: in this process, and as a command on two workers."""
+    pixels, truth = load("fashion")
+    X, draws = pixels / np.float32(255), [draw_labels(truth, 10, seed) for seed in range(DRAWS)]
+    peer, labels = timed(label_spreading, X, draws[0])
+    header("Method", "Seconds", "Accuracy", "Times as fast as LabelSpreading")
+    row("LabelSpreading, first draw", peer, accuracy(labels, truth, draws[0]), 1.0)
+
+    def report(name, runs):
+        seconds = np.mean([seconds for seconds, _ in runs])
+        scores = [accuracy(labels, truth, y) for (_, labels), y in zip(runs, draws, strict=False)]
+        row(name, seconds, np.mean(scores), peer / seconds)
+
+    methods = {"faiss HNSW, then Poisson": faiss_poisson, "FME().fit": fit_in_process}
+    # In turns, so that a change in the machine's speed hits both. The first round only warms up.
+    rounds = [[timed(method, X, y) for method in methods.values()] for y in [draws[0], *draws]]
+    for name, runs in zip(methods, zip(*rounds[1:], strict=True), strict=True):
+        report(name, runs)
+    stages = {"FME().fit": FME().fit(X, draws[0])._seconds}
+    for flags in ("--workers 2", "--workers 2 --method nndescent"):
+        with tempfile.TemporaryDirectory() as cache:
+            env = os.environ | {"NUMBA_CACHE_DIR": cache}
+            cold, *warm = (fit_by_command(pixels, y, flags, env) for y in [draws[0], *draws])
+        report(f"{flags}, cold", [(cold[0]["wall"], cold[1])])
+        report(flags, [(summary["wall"], labels) for summary, labels in warm])
+        summary = warm[0][0]
+        stages[flags] = summary["seconds"] | {
+            "start, save and stop": summary["wall"] - sum(summary["seconds"].values())
+        }
+    header("Stage", *stages)
+    for name in stages["--workers 2"]:
+        row(name, *(f"{seconds.get(name, 0):.2f}" for seconds in stages.values()))
+
+
+@main.command()
+def refit():
+    """New labels on a kept graph, the iterations over mu gamma, and the time to start."""
+    X, truth = load("fashion")
+    FME().fit(X, draw_labels(truth, 10, 9))
+    built, graph = timed(knn_graph, X)
+    header("Labels a class", "Graph", "Fit on it", "Of which tuning", "Tuning, % of graph and fit")
+    for count in (10, 3, 10, 100):
+        seconds, model = timed(FME().fit, X, draw_labels(truth, count, count), graph=graph)
+        row(
+            count,
+            built,
+            seconds,
+            model._seconds["tune"],
+            100 * model._seconds["tune"] / (built + seconds),
+        )
+    betas, y = (1e-4, 1e-3, 1e-2, 0.1, 1, 100), draw_labels(truth, 10, 0)
+    header("mu gamma", *map(str, betas))
+    models = (FME(mu=beta / model.gamma_, gamma=model.gamma_) for beta in betas)
+    row("PCG iterations", *[model.fit(X, y, graph=graph).n_iter_ for model in models])
+    header("Start", "Seconds")
+    for line in (["-c", "import scalefme"], ["-m", "scalefme", "--help"]):
+        row(
+            line[-1],
+            f"{timed(subprocess.run, [sys.executable, *line], capture_output=True, check=True)[0]:.2f}",
+        )
+
+
+@main.command()
+def embed():
+    """Ten vectors on a given graph, and their largest angle to the true Laplacian eigenmaps."""
+    from sklearn.manifold import SpectralEmbedding
+
+    from scalefme import GraphEmbedding
+
+    X, _ = load("fashion")
+    graph = knn_graph(X)
+    S = sparse.csr_matrix(graph.to_scipy())
+    header("Method", "Seconds", "Iterations", "Angle to its own converged result")
+    options = {"n_components": 10, "tol": 1e-4}
+    for model in (FMEU(**options), FMEU(mu=0, **options), GraphEmbedding(**options)):
+        exact = model.set_params(tol=1e-8).fit(X, graph=graph).embedding_
+        seconds, _ = timed(model.set_params(tol=1e-4).fit, X, graph=knn_graph(X))
+        row(
+            model,
+            seconds,
+            model.n_iter_,
+            f"{linalg.subspace_angles(model.embedding_, exact).max():.0e}",
+        )
+    for solver, tol in (("amg", "auto"), ("amg", 1e-4), ("lobpcg", 1e-4)):
+        peer = SpectralEmbedding(
+            10, affinity="precomputed", eigen_solver=solver, eigen_tol=tol, random_state=0
+        )
+        seconds, F = timed(peer.fit_transform, S)
+        row(
+            f"SpectralEmbedding, {solver}, tol {tol}",
+            seconds,
+            "",
+            f"{linalg.subspace_angles(F, exact).max():.0e}",
+        )
+
+
+if __name__ == "__main__":
+    main()

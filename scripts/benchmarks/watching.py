@@ -1,0 +1,61 @@
+"""Peak memory and scratch space, sampled from outside."""
+
+import json
+import shutil
+import subprocess
+import sys
+import tempfile
+import threading
+import time
+from contextlib import contextmanager, suppress
+
+import psutil
+
+
+@contextmanager
+def peaks(measure):
+    """Yield a dictionary that holds the highest value yet of each entry of `measure()`."""
+    highest, done = {}, threading.Event()
+
+    def watch():
+        while not done.wait(0.05):
+            with suppress(psutil.Error):
+                for name, value in measure().items():
+                    highest[name] = max(value, highest.get(name, 0))
+
+    thread = threading.Thread(target=watch)
+    thread.start()
+    try:
+        yield highest
+    finally:
+        done.set()
+        thread.join()
+
+
+def run_command(line, env=None):
+    """Run `scalefme`. Gives its summary, with the time, peak memory and scratch space, in bytes."""
+    folder = tempfile.gettempdir()
+    start, free = time.perf_counter(), shutil.disk_usage(folder).free
+    command = [sys.executable, "-m", "scalefme", *line.split(), "--json"]
+    process = psutil.Popen(command, stdout=subprocess.PIPE, env=env)
+
+    def measure():
+        workers = (
+            child for child in process.children() if "spawn_main" in " ".join(child.cmdline())
+        )
+        memory = {worker.pid: worker.memory_info().rss for worker in workers}
+        return memory | {
+            "client": process.memory_info().rss,
+            "disk": free - shutil.disk_usage(folder).free,
+        }
+
+    with peaks(measure) as highest:
+        output, _ = process.communicate()
+    if process.returncode:
+        sys.exit(f"Failed: scalefme {line}")
+    return json.loads(output) | {
+        "wall": time.perf_counter() - start,
+        "client": highest.pop("client"),
+        "disk": highest.pop("disk"),
+        "workers": list(highest.values()),  # a killed worker's successor is one more
+    }
