@@ -15,7 +15,7 @@ _MIB = 2**20
 # Below this many rows a partition's work costs less than scheduling it.
 _LEAST_PARTITION_ROWS = 8192
 # Above this many entries, one solver vector's temporaries crowd a worker.
-_MOST_PARTITION_ENTRIES = 2_500_000
+_MOST_PARTITION_ENTRIES = 1_300_000
 _LEAST_SHARD_BYTES = 4 * _MIB
 _MOST_SHARD_BYTES = 64 * _MIB
 MOST_SHARD_ROWS = 2**17

@@ -3,7 +3,6 @@
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import rel_entr
 
 from scalefme.data.labels import UNLABELLED
 from scalefme.data.survey import random_keys
@@ -15,7 +14,6 @@ from scalefme.fme.problem import Problem
 from scalefme.fme.rules import Moments, Rule
 
 _SAMPLE_ROWS, _SAMPLE_ENTRIES = 20_000, 2_000_000
-_PRIOR_WEIGHT = 0.9
 
 
 def is_reached(F: np.ndarray) -> np.ndarray:
@@ -83,19 +81,6 @@ def _cuts(part: Table, classes: np.ndarray, halo: np.ndarray, n_classes: int) ->
     return np.array(cuts), np.array(sizes), part["diagonal"].sum()
 
 
-def _candidates(
-    problem: Problem, summary: Summary, shares: np.ndarray, trusted: bool
-) -> list[Rule]:
-    """Rules from one that enforces the `shares` to ones that follow their own predictions."""
-    plain = rules.rescaled(summary.moments, shares)
-    candidates, counts = [rules.balanced(plain, summary.F, shares), plain], problem.labels.counts
-    for _ in range(0 if trusted else 2):
-        found = np.bincount(candidates[-1](summary.F).argmax(axis=1), minlength=len(counts))
-        sizes = counts + found / len(summary.F) * (problem.n_rows - counts.sum())
-        candidates.append(rules.rescaled(summary.moments, sizes / problem.n_rows))
-    return candidates
-
-
 def choose_rule(
     problem: Problem, F: Blocks, summary: Summary, decision: str, prior: np.ndarray | None
 ) -> Rule:
@@ -106,15 +91,12 @@ def choose_rule(
             decision, moments, counts / counts.sum() if prior is None else prior
         )
     shares = rules.likely_shares(counts) if prior is None else prior
-    candidates = _candidates(problem, summary, shares, trusted=prior is not None)
+    candidates = rules.candidates(summary.moments, summary.F, shares, counts, problem.n_rows)
+    candidates = candidates if prior is None else candidates[:2]
     classes = map_blocks(_classes_under, F, problem.codes, candidates)
     cuts, sizes, total = map_reduce(_cuts, matrix.parts, classes, matrix.halo(classes), len(counts))
-    # A lopsided split cuts few edges, so straying from the shares has a price. The fewer the
-    # labels, the less F can be trusted to stray.
-    price = _PRIOR_WEIGHT * (1 + len(counts) / counts.sum())
     losses = [
-        rules.log_cut(cut, total, size)
-        + price * np.sqrt(max(rel_entr(shares, size / size.sum()).sum(), 0))
+        rules.split_loss(cut, total, size, shares, counts)
         for cut, size in zip(cuts, sizes, strict=True)
     ]
     return candidates[int(np.argmin(losses))]

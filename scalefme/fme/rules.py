@@ -3,7 +3,7 @@
 from typing import NamedTuple, Self
 
 import numpy as np
-from scipy.special import softmax
+from scipy.special import rel_entr, softmax
 
 from scalefme.data.labels import UNLABELLED
 from scalefme.engine.tables import Matrix
@@ -11,6 +11,7 @@ from scalefme.engine.tables import Matrix
 _BALANCE_TEMPERATURE = 0.05
 _BALANCE_STEPS = 50
 _LEAST_CUT = 1e-4
+_STRAYING_PRICE = 0.6
 # Statistics of the unlabelled rows need this many of them a class.
 _LEAST_ROWS_A_CLASS = 5
 
@@ -59,6 +60,22 @@ def balanced(rule: Rule, F: np.ndarray, shares: np.ndarray) -> Rule:
     return Rule(rule.scale, rule.offset + _BALANCE_TEMPERATURE * np.log(boosts / boosts.max()))
 
 
+def candidates(
+    moments: Moments, F: np.ndarray, shares: np.ndarray, counts: np.ndarray, n_rows: int
+) -> list[Rule]:
+    """Two rules that trust the `shares`, then two with the shares that simpler rules predict.
+
+    F is a sample of the unlabelled rows, and `counts` are the labels of each class.
+    """
+    plain = rescaled(moments, shares)
+    found = [balanced(plain, F, shares), plain]
+    for rule in (plain, named_rule("centered", moments, shares)):
+        predicted = np.bincount(rule(F).argmax(axis=1), minlength=len(counts))
+        sizes = counts + predicted / len(F) * (n_rows - counts.sum())
+        found.append(rescaled(moments, sizes / n_rows))
+    return found
+
+
 def likely_shares(counts: np.ndarray) -> np.ndarray:
     """The labels' shares, shrunk toward equal ones by as much as chance could explain."""
     shares, n_classes = counts / counts.sum(), len(counts)
@@ -85,6 +102,18 @@ def log_cut(cut: float, total: float, counts: np.ndarray) -> float:
     """The log of the weight between classes, beside that of a random split of the same sizes."""
     shares = counts / counts.sum()
     return float(np.log((cut / (total or 1) + _LEAST_CUT) / (1 - shares @ shares)))
+
+
+def split_loss(
+    cut: float, total: float, sizes: np.ndarray, shares: np.ndarray, counts: np.ndarray
+) -> float:
+    """`log_cut`, plus a price for straying from the `shares`, since a lopsided split cuts little.
+
+    The fewer the labels (`counts`), the less F can be trusted to stray.
+    """
+    straying = np.sqrt(max(rel_entr(shares, sizes / sizes.sum()).sum(), 0))
+    price = _STRAYING_PRICE * (1 + 2 * len(counts) / counts.sum())
+    return log_cut(cut, total, sizes) + price * straying
 
 
 def margins(scores: np.ndarray, codes: np.ndarray) -> np.ndarray:

@@ -18,6 +18,7 @@ _OTHER_RIDGE = 1e-3
 _LABEL_WEIGHTS = (10.0, 0.3)
 _LONE_LABEL_WEIGHT = 0.1  # with one label a class
 _CUT_WEIGHT = 0.6
+_TOLERATED_LOSS = math.log(1.3)
 _CLEAR_GAIN = 0.15
 # Above this beta the linear model decides, and below it the graph.
 _LINEAR_FROM = 0.1
@@ -48,33 +49,41 @@ class Tuner:
             )
         self._chosen: Trial
 
+    def _typical(self, F: np.ndarray) -> np.ndarray:
+        enough = rules.has_enough_unlabelled(len(F) - len(self._codes), F.shape[1])
+        return F[~self._labelled] if enough else F
+
     def _rule(self, F: np.ndarray, decision: str = "auto") -> rules.Rule:
         if decision != "auto":
             return rules.named_rule(decision, rules.Moments.of(F), self._shares["named"])
-        if rules.has_enough_unlabelled(len(F) - len(self._codes), F.shape[1]):
-            F = F[~self._labelled]
-        return rules.rescaled(rules.Moments.of(F), self._shares["auto"])
+        return rules.rescaled(rules.Moments.of(self._typical(F)), self._shares["auto"])
 
     def _fit(self, trial: Trial) -> float:
         """A smooth form of the left-out accuracy, from -1 to 1."""
         centered = trial.left_out + trial.drift - trial.F.mean(axis=0)
         return float(np.tanh(4 * rules.margins(centered, self._codes))[self._usable].mean())
 
-    def _cut(self, trial: Trial) -> float:
-        S = self._sample.S
-        classes = rules.clamped_classes(self._rule(trial.F)(trial.F), self._sample.codes)
-        return rules.log_cut(rules.cut_weight(S, classes, classes), S.sum(), np.bincount(classes))
+    def _split(self, scores: np.ndarray) -> tuple[float, float, np.ndarray]:
+        """The weight between the classes, all the weight, and the classes' sizes."""
+        S, classes = self._sample.S, rules.clamped_classes(scores, self._sample.codes)
+        return rules.cut_weight(S, classes, classes), S.sum(), np.bincount(classes)
 
     def _merit(self, trial: Trial) -> float:
         # Few labels make the fit noisy. A clean cut of the graph then counts for more.
-        return self._fit(trial) - _CUT_WEIGHT * self._cut(trial) / math.sqrt(self._usable.sum())
+        cut = rules.log_cut(*self._split(self._rule(trial.F)(trial.F)))
+        return self._fit(trial) - _CUT_WEIGHT * cut / math.sqrt(self._usable.sum())
+
+    def _least_loss(self, F: np.ndarray) -> float:
+        typical, shares, counts = self._typical(F), self._shares["auto"], np.bincount(self._codes)
+        candidates = rules.candidates(rules.Moments.of(typical), typical, shares, counts, len(F))
+        return min(rules.split_loss(*self._split(rule(F)), shares, counts) for rule in candidates)
 
     def _best(self, trials: list[Trial]) -> Trial:
         if self._usable.any():
             return max(trials, key=self._merit)
         # Nothing can be left out: lean on the linear model as far as the cut allows.
-        cuts = np.array([self._cut(trial) for trial in trials])
-        return trials[np.flatnonzero(cuts <= cuts.min() + math.log(1.5))[-1]]
+        losses = np.array([self._least_loss(trial.F) for trial in trials])
+        return trials[np.flatnonzero(losses <= losses.min() + _TOLERATED_LOSS)[-1]]
 
     def _for_sample(self, beta: float) -> float:
         return min(beta / self._sample.share, max(beta, _LINEAR_FROM))

@@ -6,9 +6,9 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
-from scalefme.engine.matmul import panels_of, row_products, shift_and_scale
 from scalefme.engine.kernels import frozen, kernel
 from scalefme.engine.lanes import HAS_WIDE_VECTORS
+from scalefme.engine.matmul import panels_of, row_products, shift_and_scale
 from scalefme.engine.tables import Matrix, Table, dense
 
 MISSING = -1

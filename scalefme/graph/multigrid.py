@@ -25,7 +25,7 @@ _DENSE_ROWS = 128
 _MOST_LEVELS = 24
 # A coarse partition of fewer rows costs more in waiting than it saves in work.
 _LEAST_PARTITION_ROWS = 25_000
-_MOST_PARTITION_ROWS = 250_000
+_MOST_PARTITION_ROWS = 130_000
 # Of each degree. It keeps a singular or barely regular matrix definite in float32.
 _LEAST_EXCESS = 1e-6
 
@@ -37,13 +37,14 @@ def _prepare(part: Table, excess: np.ndarray) -> Table:
     rows = np.repeat(np.arange(len(diagonal), dtype=np.int32), np.diff(inner.indptr))
     below = np.bincount(rows[inner.indices < rows], minlength=len(diagonal))
     groups = aggregate(part, excess, inverse)
+    spread = membership(groups)
     return part | {
         "excess": excess,
         "factors": np.column_stack([inverse, inverse]).astype(np.float32),
         "middle": (inner.indptr[:-1] + below).astype(np.int32),
         "groups": groups,
-        "spread": membership(groups),
-        "members": membership(groups).T.tocsr(),
+        "spread": spread,
+        "members": spread.T.tocsr(),
     }
 
 

@@ -14,7 +14,7 @@ from scalefme.engine.execution import compute
 from scalefme.engine.progress import report_iteration
 from scalefme.engine.tables import Table
 from scalefme.engine.tasks import Blocks, Node, add_up, fuse_blocks, map_blocks
-from scalefme.linalg.pcg import column_dots
+from scalefme.linalg.columns import column_dots
 from scalefme.linalg.pencils import lowest_pairs, orthonormal_basis
 
 _FIELDS = ("x", "Ax", "Vx")

@@ -14,6 +14,7 @@ from scalefme.engine.execution import compute, map_reduce
 from scalefme.engine.progress import report_iteration
 from scalefme.engine.tables import Table
 from scalefme.engine.tasks import Blocks, add_up, map_blocks
+from scalefme.linalg.columns import add_scaled, column_dots
 
 
 class System(ABC):
@@ -39,12 +40,10 @@ class Solution:
     residual: float  # the worst column's, relative, computed afresh from x
 
 
-def column_dots(a: np.ndarray, b: np.ndarray) -> np.ndarray:
-    return np.einsum("ij,ij->j", a, b)
-
-
 def _squares(residual: np.ndarray, weights: np.ndarray | None) -> np.ndarray:
-    weighted = residual if weights is None else weights[:, None] * residual
+    if weights is None or (weights == 1).all():
+        return column_dots(residual, residual)
+    weighted = weights[:, None] * residual
     return column_dots(weighted, weighted)
 
 
@@ -77,8 +76,9 @@ def _step(state: Table, found: tuple, dots: np.ndarray, active: np.ndarray) -> T
     length = _ratio(zr + turn * pr, zAz + turn * zAp) * active
     p, Ap = found
     if "p" in state:
-        p, Ap = p + turn * state["p"], Ap + turn * state["Ap"]
-    return {"x": state["x"] + length * p, "r": state["r"] - length * Ap, "p": p, "Ap": Ap}
+        p, Ap = add_scaled(p, state["p"], turn), add_scaled(Ap, state["Ap"], turn)
+    x, r = add_scaled(state["x"], p, length), add_scaled(state["r"], Ap, -length)
+    return {"x": x, "r": r, "p": p, "Ap": Ap}
 
 
 def _iterate(system: System, state: Blocks, active: np.ndarray) -> Blocks:
