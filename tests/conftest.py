@@ -37,7 +37,7 @@ def anywhere(request):
 
 @pytest.fixture
 def configure():
-    """Override the engine's sizes for one test, so that small data takes the paths of large data."""
+    """Override the engine's sizes, so that small data takes the paths of large data."""
     overrides = []
 
     def apply(**values):

@@ -1,4 +1,4 @@
-"""Behaviour of our libraries that the code relies on, so that an upgrade which changes it is noticed."""
+"""What the code relies on in its libraries, so that an upgrade which changes it is noticed."""
 
 import numpy as np
 import pytest

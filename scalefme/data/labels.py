@@ -77,7 +77,7 @@ def _spread(table: Table, count: int) -> Table:
 
 def _find_ids(table: Table, start: int, keys: np.ndarray) -> list[tuple[str, int]]:
     ids = table["ids"].astype(str)
-    return [(str(ids[row]), start + row) for row in np.flatnonzero(np.isin(ids, keys))]
+    return [(str(ids[row]), start + int(row)) for row in np.flatnonzero(np.isin(ids, keys))]
 
 
 def _rows_of(keys: list, source: Source, n_rows: int) -> np.ndarray:

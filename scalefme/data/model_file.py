@@ -106,7 +106,11 @@ def load_model(path: Any) -> Any:
             stored_column(member(group, name), "values"), dtype=np.dtype(layout["dtype"])
         )
         entries[name] = column if layout["lazy"] else column.read()
-    homes = {"": estimator._per_row, "fitted": vars(estimator), "state": estimator._state}
+    homes: dict[str, Any] = {
+        "": estimator._per_row,
+        "fitted": vars(estimator),
+        "state": estimator._state,
+    }
     for name, value in entries.items():
         home, _, key = name.rpartition("/")
         homes[home][key] = value

@@ -7,9 +7,12 @@ is several times slower. LLVM lowers these operations to whatever vectors the pr
 from typing import Any
 
 from llvmlite import binding, ir
-from numba import types
+from numba import extending, types
 from numba.core import cgutils
-from numba.extending import intrinsic, models, register_model
+from numba.extending import models, register_model
+
+# numba's own annotation counts the typing context as an argument.
+intrinsic: Any = extending.intrinsic
 
 NARROW = 16
 HAS_WIDE_VECTORS = bool(binding.get_host_cpu_features().get("avx512f"))

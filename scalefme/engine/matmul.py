@@ -133,7 +133,7 @@ def reduce(
 
 def gram(X: np.ndarray, origin: np.ndarray, factor: float, dtype: type) -> np.ndarray:
     """Z'Z for Z = [(X - origin) * factor, 1], in `dtype`."""
-    out = np.zeros((X.shape[1] + 1,) * 2, dtype)
+    out: np.ndarray = np.zeros((X.shape[1] + 1,) * 2, dtype)
     for _, tile in _tiles(X, origin, factor, dtype):
         _add_upper_gram(tile, out)
     return np.triu(out) + np.triu(out, 1).T

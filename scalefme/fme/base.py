@@ -104,7 +104,7 @@ class ManifoldEstimator(TransformerMixin, Estimator):
         self.coef_ = coefficients[:-1].T.copy()
         self.intercept_ = coefficients[-1] - mean @ coefficients[:-1]
         self.recall_ = problem.graph.recall if problem.uses_graph else np.nan
-        vars(self).update(fitted)
+        self.__dict__.update(fitted)
 
     def _fitted_state(self) -> dict[str, Any]:
         check_is_fitted(self)

@@ -1,5 +1,7 @@
 """FME, and the classifiers that are its special cases."""
 
+from functools import partial
+from operator import mul
 from typing import Any, Self
 
 from scalefme.data.parameters import check_choice, check_number
@@ -102,10 +104,10 @@ class FME(Classifier):
             M = problem.laplacian.normalized() if normalized else problem.laplacian
             unit, spread = M.unit, problem.spread
 
-            def choose(tuner: Tuner) -> Setting:
-                def ridge(beta: float) -> float:
-                    return (1 / gamma if gamma else mu / (beta * unit)) / spread  # type: ignore[operator]
+            def ridge(beta: float) -> float:
+                return 1 / (gamma * spread) if gamma else (mu or 0) / (beta * unit * spread)
 
+            def choose(tuner: Tuner) -> Setting:
                 return tuner.flexible(
                     0.0 if mu == 0 else mu * gamma / unit if mu and gamma else None,
                     ridge if gamma or mu else None,
@@ -220,9 +222,11 @@ class LapRLS(Classifier):
             # In FME's terms, smoothness is 1 / (label_weight n_labels) and ridge is mu times that.
             scale = M.unit * n_labels
 
+            penalty = None if ridge is None else partial(mul, ridge * n_labels / problem.spread)
+
             def choose(tuner: Tuner) -> tuple[float, float]:
                 return tuner.linear(
-                    None if ridge is None else lambda u: ridge * u * n_labels / problem.spread,
+                    penalty,
                     None if smoothness is None else 1 / max(smoothness * scale, 1 / _CLAMPED),
                 )
 

@@ -1,4 +1,4 @@
-"""Choosing the rule for a fitted F, from its moments, a bounded sample of its rows, and the graph."""
+"""Choosing the rule for a fitted F, from its moments, a sample of its rows, and the graph."""
 
 from typing import NamedTuple
 
@@ -18,7 +18,7 @@ _SAMPLE_ROWS, _SAMPLE_ENTRIES = 20_000, 2_000_000
 
 def is_reached(F: np.ndarray) -> np.ndarray:
     """The solvers leave F at exactly 0 where no label has any effect."""
-    return F.any(axis=1)
+    return np.asarray(F.any(axis=1))
 
 
 def _counted(F: np.ndarray, codes: np.ndarray, only_unlabelled: bool) -> np.ndarray:
@@ -48,7 +48,7 @@ def _sampled(
 
 
 class Summary(NamedTuple):
-    """Of F. All but `n_unreached` describe the unlabelled rows, or all rows if those are very few."""
+    """Of F. The moments and the sample are of the unlabelled rows, unless those are very few."""
 
     n_unreached: int
     moments: Moments

@@ -95,7 +95,7 @@ class Embedder(ManifoldEstimator):
         unit: float,
         n_rows: int,
     ) -> tuple[np.ndarray, np.ndarray, int]:
-        """By default there is a ridge only if `n_rows`, those that A sees, cannot fix the weights."""
+        """By default there is a ridge only if the `n_rows` that A sees cannot fix the weights."""
         if ridge is None:
             determined = n_rows > problem.rows.n_features and not problem.features.wide
             ridge = 0 if determined else RIDGE_SHARE * unit * problem.spread

@@ -18,7 +18,7 @@ from scalefme.engine.execution import map_reduce
 from scalefme.engine.job import Job
 from scalefme.engine.shards import Shard
 from scalefme.engine.tables import Matrix, Table
-from scalefme.engine.tasks import Blocks, Node, add_up, fuse_blocks, map_blocks
+from scalefme.engine.tasks import Blocks, Inline, Node, add_up, fuse_blocks, map_blocks
 from scalefme.graph.exact import Frame
 
 # Beyond this many features a d x d matrix costs more than iterating without one.
@@ -111,7 +111,7 @@ class Features:
         wide = rows.n_features > setting("wide", _WIDE_SPARSE if rows.sparse else _WIDE_DENSE)
         return cls(parts, shared, overview.mean, len(rows), wide)
 
-    def expand(self, coefficients: Node, dtype: type = np.float64) -> Blocks:
+    def expand(self, coefficients: Inline, dtype: type = np.float64) -> Blocks:
         """Z @ coefficients. Each use of the result is one pass over X."""
         return fuse_blocks(_expand, self.parts, self.shared, coefficients, dtype)
 

@@ -1,6 +1,6 @@
 """Exact leave-one-out on a sample, by dense algebra.
 
-Eliminating the unlabelled rows from M + beta (H - P) leaves a Schur complement on the labelled ones.
+Eliminating the unlabelled rows from M + beta (H - P) leaves a Schur complement on the others.
 There F = hat Y, with hat = u (Schur + u I)^-1, and leaving a label out is a rank-one change.
 """
 
@@ -17,7 +17,9 @@ from scalefme.fme.sample import Sample
 from scalefme.graph.exact import Frame
 
 _JITTER = 1e-11  # rows that no label reaches would make the system singular
-_LEAST_RIDGE = 1e-12
+# Past these a setting is as good as infinite or 0, and rounding would break the factorisations.
+_MOST_BETA, _LEAST_RIDGE, _WEIGHT_RANGE = 1e3, 1e-8, (1e-8, 1e7)
+_ROUNDING = 1e-15
 
 
 class Setting(NamedTuple):
@@ -66,11 +68,11 @@ class LeaveOneOut:
         self._flexible: dict[float, np.ndarray] = {}
 
     def _flexible_term(self, ridge: float) -> np.ndarray:
-        """The lower triangle of H - P, from an n x n inverse, so that the width of X does not matter."""
+        """The lower triangle of H - P. An n x n inverse serves however wide X is."""
         if self._gram is None:
             self._gram = _centered_gram(self._X)
         if ridge not in self._flexible:
-            shifted = self._gram / max(ridge, _LEAST_RIDGE)
+            shifted = self._gram / ridge
             shifted.flat[:: len(shifted) + 1] += 1
             lower = linalg.cholesky(shifted.T, lower=True, overwrite_a=True, check_finite=False)
             inverse = linalg.lapack.dpotri(lower, lower=True, overwrite_c=True)[0]
@@ -78,11 +80,12 @@ class LeaveOneOut:
         return self._flexible[ridge]
 
     def _eliminate(self, beta: float, ridge: float, shift: float) -> tuple[np.ndarray, ...]:
-        """C and V, with C C' the unlabelled block and C V its coupling, and the Schur complement."""
+        """The unlabelled block as C C', its coupling as C V, and the Schur complement."""
+        beta, ridge = min(beta, _MOST_BETA), max(ridge, _LEAST_RIDGE)
         A = beta * self._flexible_term(ridge) if beta else np.zeros(self._M.shape)
         A[self._M.row, self._M.col] += self._M.data
         free = self._free
-        A[np.diag_indices(free)] += shift + _JITTER * (1 + 1e3 * beta)
+        A[np.diag_indices(free)] += shift + _JITTER + _ROUNDING * beta * (len(A) + 1 / ridge)
         C = linalg.cholesky(A[:free, :free], lower=True, check_finite=False)
         V = linalg.solve_triangular(C, A[free:, :free].T, lower=True, check_finite=False)
         labelled = np.tril(A[free:, free:])
@@ -97,8 +100,8 @@ class LeaveOneOut:
         ]
 
     def _trial(self, setting: Setting, C: np.ndarray, V: np.ndarray, schur: np.ndarray) -> Trial:
-        Y, weight = self._Y, setting.label_weight
-        hat = linalg.inv(schur / weight + np.eye(len(Y)), check_finite=False)
+        Y, weight = self._Y, np.clip(setting.label_weight, *_WEIGHT_RANGE)
+        hat = np.linalg.inv(schur / weight + np.eye(len(Y)))
         labelled, leverage = hat @ Y, np.diag(hat)[:, None]
         unlabelled = -linalg.solve_triangular(
             C, V @ labelled, lower=True, trans="T", check_finite=False

@@ -82,7 +82,7 @@ def dense_forms(problem: Problem, *operators: RowOperator) -> list[np.ndarray]:
                 picker = Node(np.eye, width, min(BATCH_COLUMNS, width - start), -start)
                 columns = features.expand(picker).detached()
                 products = fuse_blocks(hstack, *(operator(columns) for operator in operators))
-                batches.append(np.hsplit(*compute(features.reduce(products)), len(operators)))
+                batches.append(np.hsplit(compute(features.reduce(products))[0], len(operators)))
         return [np.hstack(form) for form in zip(*batches, strict=True)]
 
     return problem.job.stage("forms", build)
@@ -117,7 +117,7 @@ def project(
     tol: float,
     max_iter: int,
 ) -> tuple[np.ndarray, np.ndarray, int]:
-    """Eigenvalues, coefficients with W'Z'VZW = I, and iterations. `unit` is A's typical eigenvalue."""
+    """Eigenvalues, coefficients with W'Z'VZW = I, and iterations. `unit` is the size of A."""
     n_features = problem.rows.n_features
     if problem.features.wide:
         pencil = _CoefficientPencil(

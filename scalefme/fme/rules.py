@@ -51,7 +51,7 @@ def named_rule(decision: str, moments: Moments, shares: np.ndarray) -> Rule:
 
 
 def balanced(rule: Rule, F: np.ndarray, shares: np.ndarray) -> Rule:
-    """`rule`, with offsets by Sinkhorn's iteration that give the classes about these shares of F."""
+    """`rule`, offset by Sinkhorn's iteration so that the classes get about these shares of F."""
     affinities = softmax(rule(F) / _BALANCE_TEMPERATURE, axis=1) + 1e-100
     boosts = np.ones(len(shares))
     for _ in range(_BALANCE_STEPS):

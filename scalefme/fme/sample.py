@@ -35,7 +35,7 @@ class Sample:
 
 
 def _quotas(counts: np.ndarray, seed: int) -> np.ndarray:
-    """How many labels of each class to take: all of the small classes, and equally many of others."""
+    """How many labels to take: all of each small class, and equally many of each other one."""
     counts = counts.copy()
     order = np.random.default_rng(seed).permutation(len(counts))
     # Of very many classes take only some: a class needs several labels for one to be left out.

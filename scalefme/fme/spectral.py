@@ -122,7 +122,7 @@ def embed(
     by_degree: bool = False,
     constraint: GraphMatrix | None = None,
 ) -> tuple[Blocks, dict[str, Any]]:
-    """F with F'VF = I, and its fitted attributes. V is H, D centred, or the Laplacian `constraint`."""
+    """F with F'VF = I, and its attributes. V is H, D centred, or the Laplacian `constraint`."""
 
     def solve(scratch: Scratch) -> dict[str, Any]:
         system, size = make_system(), block_size(n_components)

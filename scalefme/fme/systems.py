@@ -171,8 +171,8 @@ class WideSystem(FlexibleSystem):
         [ -beta Z'   beta G ] [w]
 
     w is one more block, divided by the root of G's diagonal so that its residual is in F's units.
-    The preconditioner is the block factorisation, with a multigrid cycle for K^-1 and a diagonal for
-    the Schur complement.
+    The preconditioner is the block factorisation, with a multigrid cycle for K^-1 and a diagonal
+    for the Schur complement.
     """
 
     def __init__(self, problem: Problem, smoother: Smoother, beta: float, ridge: float) -> None:

@@ -1,4 +1,4 @@
-"""Choosing beta, the ridge and the label weight by leave-one-out. docs/methods.md has the reasons."""
+"""Choosing beta, the ridge and the label weight by leave-one-out, as docs/tuning.md describes."""
 
 import itertools
 import math
@@ -23,7 +23,7 @@ _CLEAR_GAIN = 0.15
 # Above this beta the linear model decides, and below it the graph.
 _LINEAR_FROM = 0.1
 # LapRLS is FME at a beta that is as good as infinite.
-_INFINITE_BETA = 1e3
+_INFINITE_BETA = 1e2
 _LINEAR_PENALTIES = (1e-6, 1e-4, 1e-2)
 _LINEAR_LABEL_WEIGHTS = (100.0, 10.0, 0.3)
 

@@ -79,7 +79,7 @@ def rank_cells(
 
 
 def within_reach(cells: np.ndarray, squares: np.ndarray, reach: float) -> np.ndarray:
-    """`cells`, with MISSING for those more than `reach` times as far, in squares, as the nearest."""
+    """`cells`, with MISSING where the squared distance is over `reach` times the least."""
     return np.where(squares <= np.float32(reach) * squares[:, :1], cells, MISSING)
 
 

@@ -143,5 +143,5 @@ class GraphMatrix:
 
     @cached_property
     def unit(self) -> float:
-        """The mean of the diagonal: for a Laplacian, the mean degree. It is 1 for an empty graph."""
+        """The mean of the diagonal: for a Laplacian the mean degree, or 1 if it has no edges."""
         return float(map_reduce(np.sum, self.parts["diagonal"]) / self.bounds[-1]) or 1.0

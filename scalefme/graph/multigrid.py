@@ -150,7 +150,7 @@ class Multigrid:
 
     @classmethod
     def of(cls, laplacian: GraphMatrix, excess: Blocks, resources: Resources) -> "Multigrid":
-        """It inverts the matrix divided by `laplacian.unit`. An infinite excess holds a row at 0."""
+        """For the matrix divided by `laplacian.unit`. An infinite excess holds a row at 0."""
         levels = fuse_blocks(_finest, laplacian.parts, excess, laplacian.unit)
         return cls._build(laplacian, levels, resources, 1)
 

@@ -85,7 +85,7 @@ class _Planner:
 
     def is_small(self) -> bool:
         n_rows = len(self.rows)
-        seconds = self.costs.exact(np.array(n_rows))
+        seconds = float(self.costs.exact(np.array(n_rows)))
         return n_rows <= self.most_rows and seconds <= _ONE_CELL_SECONDS[self.settings.method]
 
     def cell_counts(self) -> list[int]:

@@ -1,6 +1,6 @@
 """The sparse product at the heart of every iteration."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -86,7 +86,7 @@ def combine(
     return out
 
 
-def edge_sums(part: Table, x: np.ndarray, halo: np.ndarray, **options: np.ndarray) -> np.ndarray:
+def edge_sums(part: Table, x: np.ndarray, halo: np.ndarray, **options: Any) -> np.ndarray:
     """For each row of a partition, the weighted sum of its neighbours' rows, as a new array."""
     return combine(Edges.of(part["inner"]), x, Edges.of(part["outer"]), halo, **options)
 

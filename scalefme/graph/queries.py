@@ -78,7 +78,7 @@ def _merge(lists: Table, start: int, count: int) -> Table:
 def look_up_neighbors(
     job: Job, queries: Sharded, base: Sharded, cells: Table, metric: str, k: int
 ) -> Blocks:
-    """For each shard of `queries`: its rows' "squares" to their neighbours, and those rows' "values".
+    """For each shard of `queries`: the "squares" to its rows' neighbours, and their "values".
 
     `base` holds "X" and "values" by position. `cells` holds the "bounds" of each cell's positions
     and, if there are several cells, what is needed to find the nearest ones.

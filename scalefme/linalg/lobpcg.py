@@ -157,9 +157,10 @@ def lobpcg(
 ) -> Eigenpairs:
     """The `n_wanted` lowest eigenpairs, with x'Vx = I, or all that are finite if those are fewer.
 
-    `start` has `n_start` random columns; those beyond `n_wanted` speed up the rest. The solver stops
-    when |A x - lambda V x| <= tol |A| |x|, with |A| the mean eigenvalue of A, and when that residual
-    is also within 100 tol of the highest lambda in the block. If it stalls, it returns its best.
+    `start` has `n_start` random columns; those beyond `n_wanted` speed up the rest. The solver
+    stops when |A x - lambda V x| <= tol |A| |x|, with |A| the mean eigenvalue of A, and when that
+    residual is also within 100 tol of the highest lambda in the block. If it stalls, it returns its
+    best.
     """
     asked, tol = tol, max(tol, _LEAST_TOL)
     solver = _Solver(pencil, start, tol)

@@ -1,4 +1,4 @@
-"""The FME paper's kind of comparison, with every method at its defaults. Half the rows are held out."""
+"""The FME paper's kind of comparison, at every method's defaults, with half the rows held out."""
 
 import warnings
 

@@ -95,10 +95,8 @@ def refit():
     row("PCG iterations", *[model.fit(X, y, graph=graph).n_iter_ for model in models])
     header("Start", "Seconds")
     for line in (["-c", "import scalefme"], ["-m", "scalefme", "--help"]):
-        row(
-            line[-1],
-            f"{timed(subprocess.run, [sys.executable, *line], capture_output=True, check=True)[0]:.2f}",
-        )
+        seconds, _ = timed(subprocess.run, [sys.executable, *line], capture_output=True, check=True)
+        row(line[-1], f"{seconds:.2f}")
 
 
 @main.command()

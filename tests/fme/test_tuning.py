@@ -179,3 +179,13 @@ def test_flipped_labels_outside_the_sample_are_found():
     issues = FME().fit(X, y).label_issues_
     assert np.isin(flipped, issues).mean() > 0.9
     assert np.isin(issues, flipped).mean() > 0.8
+
+
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+@pytest.mark.parametrize("mu", [1e-9, 1, 1e9])
+@pytest.mark.parametrize("gamma", [1e-9, 1, 1e9])
+def test_the_corners_of_the_papers_grid(mu, gamma):
+    X, y, truth = blobs(spread=3)
+    model = FME(mu=mu, gamma=gamma, max_iter=100).fit(X, y)
+    assert np.isfinite(model.embedding_).all() and np.isfinite(model.confidence_).all()
+    assert mu * gamma > 1e9 or (model.labels_ == truth).mean() > 0.9
