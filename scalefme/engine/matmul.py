@@ -93,6 +93,11 @@ def _tiles(X: np.ndarray, origin: np.ndarray, factor: float, dtype: type) -> Ite
         yield slice(start, start + step), frozen(tile[: len(rows)])
 
 
+def _runs(X: np.ndarray) -> Iterator[tuple]:
+    for start in range(0, len(X), _SUMMED_ROWS):
+        yield slice(start, start + _SUMMED_ROWS), frozen(X[start : start + _SUMMED_ROWS])
+
+
 def _is_usable_as_it_is(X: np.ndarray, origin: np.ndarray, factor: float, dtype: type) -> bool:
     """Whether the shift can follow the product, with little lost to cancellation."""
     return X.dtype == dtype and 1e-9 < factor < 1e9 and abs(origin).max() * factor < 8
@@ -117,11 +122,8 @@ def reduce(
     """((X - origin) * factor)' @ V, with products in `dtype` that are summed in float64."""
     V, total = frozen(V.astype(dtype, copy=False)), np.zeros((V.shape[1], X.shape[1]))
     direct = _is_usable_as_it_is(X, origin, factor, dtype)
-    runs = (slice(start, start + _SUMMED_ROWS) for start in range(0, len(X), _SUMMED_ROWS))
-    for rows, tile in (
-        ((run, frozen(X[run])) for run in runs) if direct else _tiles(X, origin, factor, dtype)
-    ):
-        out = np.zeros(total.shape, dtype)
+    for rows, tile in _runs(X) if direct else _tiles(X, origin, factor, dtype):
+        out: np.ndarray = np.zeros(total.shape, dtype)
         _add_moments(V[rows], tile, out)
         total += out
     return (

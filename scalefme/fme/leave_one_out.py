@@ -13,6 +13,7 @@ from scipy import linalg, sparse
 
 from scalefme.data.labels import UNLABELLED, one_hot
 from scalefme.engine.tables import Matrix
+from scalefme.fme.rules import Moments
 from scalefme.fme.sample import Sample
 from scalefme.graph.exact import Frame
 
@@ -36,6 +37,7 @@ class Trial:
     F: np.ndarray
     left_out: np.ndarray  # F at each labelled row, were its label missing
     drift: np.ndarray  # how far the mean of F would then fall
+    errors: np.ndarray  # removing label i changes F by minus its influence times errors[i]
 
 
 def _centered_gram(X: Matrix) -> np.ndarray:
@@ -56,6 +58,25 @@ def _laplacian(S: Matrix, normalized: bool) -> sparse.coo_array:
         return sparse.coo_array(M / (M.diagonal().mean() or 1))
     scale = sparse.diags_array(np.where(degree > 0, degree, np.inf) ** -0.5)
     return sparse.coo_array(sparse.eye_array(len(degree)) - scale @ S @ scale)
+
+
+def _hat(schur: np.ndarray, label_weight: float) -> np.ndarray:
+    return np.linalg.inv(schur / np.clip(label_weight, *_WEIGHT_RANGE) + np.eye(len(schur)))
+
+
+def _extend(C: np.ndarray, V: np.ndarray, labelled: np.ndarray) -> np.ndarray:
+    """Values on every row, from those on the labelled rows."""
+    others = linalg.solve_triangular(C, V @ labelled, lower=True, trans="T", check_finite=False)
+    return np.vstack([-others, labelled])
+
+
+def moments_without(F: np.ndarray, influence: np.ndarray, errors: np.ndarray) -> Moments:
+    """The moments of F's columns with each label left out in turn, one row for each."""
+    covariance = (influence - influence.mean(axis=0)).T @ (F - F.mean(axis=0)) / len(F)
+    variance = F.var(axis=0) - 2 * errors * covariance + errors**2 * influence.var(axis=0)[:, None]
+    return Moments(
+        F.mean(axis=0) - influence.mean(axis=0)[:, None] * errors, np.sqrt(variance.clip(0))
+    )
 
 
 class LeaveOneOut:
@@ -100,15 +121,17 @@ class LeaveOneOut:
         ]
 
     def _trial(self, setting: Setting, C: np.ndarray, V: np.ndarray, schur: np.ndarray) -> Trial:
-        Y, weight = self._Y, np.clip(setting.label_weight, *_WEIGHT_RANGE)
-        hat = np.linalg.inv(schur / weight + np.eye(len(Y)))
+        Y, hat = self._Y, _hat(schur, setting.label_weight)
         labelled, leverage = hat @ Y, np.diag(hat)[:, None]
-        unlabelled = -linalg.solve_triangular(
-            C, V @ labelled, lower=True, trans="T", check_finite=False
-        )
-        # Removing label i changes F by minus its influence times `errors[i]`.
         errors = Y if self._everywhere else (Y - labelled) / np.maximum(1 - leverage, 1e-14)
         ones = linalg.solve_triangular(C, np.ones(len(C)), lower=True, check_finite=False)
         mean_influence = hat @ (1 - ones @ V) / self._M.shape[0]
-        F = np.vstack([unlabelled, labelled])
-        return Trial(setting, F, labelled - leverage * errors, mean_influence[:, None] * errors)
+        left_out, drift = labelled - leverage * errors, mean_influence[:, None] * errors
+        return Trial(setting, _extend(C, V, labelled), left_out, drift, errors)
+
+    def influence(self, setting: Setting) -> np.ndarray:
+        """G, with F = G Y over the labelled rows of Y."""
+        C, V, schur = self._eliminate(
+            setting.beta, setting.ridge, setting.label_weight * self._everywhere
+        )
+        return _extend(C, V, _hat(schur, setting.label_weight))

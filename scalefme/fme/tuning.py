@@ -10,7 +10,7 @@ import numpy as np
 from scalefme.data.labels import UNLABELLED
 from scalefme.fme import rules
 from scalefme.fme.base import RIDGE_SHARE
-from scalefme.fme.leave_one_out import LeaveOneOut, Setting, Trial
+from scalefme.fme.leave_one_out import LeaveOneOut, Setting, Trial, moments_without
 from scalefme.fme.sample import Sample
 
 _BETAS = (1e-5, 1e-3, 1e-2, 0.1, 1.0, 10.0)
@@ -50,13 +50,8 @@ class Tuner:
         self._chosen: Trial
 
     def _typical(self, F: np.ndarray) -> np.ndarray:
-        enough = rules.has_enough_unlabelled(len(F) - len(self._codes), F.shape[1])
+        enough = rules.has_enough_unlabelled(len(F) - len(self._codes), len(self._sample.classes))
         return F[~self._labelled] if enough else F
-
-    def _rule(self, F: np.ndarray, decision: str = "auto") -> rules.Rule:
-        if decision != "auto":
-            return rules.named_rule(decision, rules.Moments.of(F), self._shares["named"])
-        return rules.rescaled(rules.Moments.of(self._typical(F)), self._shares["auto"])
 
     def _fit(self, trial: Trial) -> float:
         """A smooth form of the left-out accuracy, from -1 to 1."""
@@ -70,7 +65,8 @@ class Tuner:
 
     def _merit(self, trial: Trial) -> float:
         # Few labels make the fit noisy. A clean cut of the graph then counts for more.
-        cut = rules.log_cut(*self._split(self._rule(trial.F)(trial.F)))
+        rule = rules.rescaled(rules.Moments.of(self._typical(trial.F)), self._shares["auto"])
+        cut = rules.log_cut(*self._split(rule(trial.F)))
         return self._fit(trial) - _CUT_WEIGHT * cut / math.sqrt(self._usable.sum())
 
     def _least_loss(self, F: np.ndarray) -> float:
@@ -147,9 +143,14 @@ class Tuner:
     def evidence(self, decision: str) -> dict[str, Any]:
         """What leaving labels out showed at the last setting, for the labels that allow it."""
         trial, usable = self._chosen, self._usable
-        left_out = trial.left_out + trial.drift * (decision != "argmax")
-        scores, codes = self._rule(trial.F, decision)(left_out)[usable], self._codes[usable]
-        fair = self._rule(trial.F)(trial.left_out + trial.drift)[usable]
+        influence, codes = self._solver.influence(trial.setting), self._codes[usable]
+        moments = moments_without(self._typical(trial.F), self._typical(influence), trial.errors)
+        scores = fair = rules.rescaled(moments, self._shares["auto"])(trial.left_out)[usable]
+        if decision != "auto":
+            moments = moments_without(trial.F, influence, trial.errors)
+            scores = rules.named_rule(decision, moments, self._shares["named"])(trial.left_out)[
+                usable
+            ]
         return {
             "rows": self._sample.rows[self._labelled][usable],
             "correct": scores.argmax(axis=1) == codes,

@@ -45,9 +45,11 @@ def test_leave_one_out_equals_refitting(make, beta, normalized, everywhere):
         assert_close(trial.F.mean(axis=0) - trial.drift[index], F.mean(axis=0))
 
 
-def test_loo_accuracy_is_that_of_refitting():
+@pytest.mark.parametrize("decision", ["argmax", "centered", "rescaled"])
+def test_loo_accuracy_is_that_of_refitting(decision):
     X, y, _ = blobs(90, labels=8, spread=0.6)
-    model, right = FME(mu=0.1, gamma=1, decision="argmax", tol=1e-9), []
+    prior = [1, 1, 1] if decision == "rescaled" else None
+    model, right = FME(mu=0.1, gamma=1, decision=decision, class_prior=prior, tol=1e-9), []
     for row in np.flatnonzero(y >= 0):
         right.append(model.fit(X, np.where(np.arange(90) == row, -1, y)).labels_[row] == y[row])
     assert 0.3 < np.mean(right) < 1
