@@ -6,16 +6,20 @@ is several times slower. LLVM lowers these operations to whatever vectors the pr
 
 from typing import Any
 
-from llvmlite import binding, ir
+from llvmlite import ir
 from numba import extending, types
-from numba.core import cgutils
+from numba.core import cgutils, config
+from numba.core.codegen import get_host_cpu_features
 from numba.extending import models, register_model
 
 # numba's own annotation counts the typing context as an argument.
 intrinsic: Any = extending.intrinsic
 
 NARROW = 16
-HAS_WIDE_VECTORS = bool(binding.get_host_cpu_features().get("avx512f"))
+# What numba compiles for: this processor, unless it has been told otherwise.
+_FEATURES = config.CPU_FEATURES if config.CPU_FEATURES is not None else get_host_cpu_features()  # type: ignore[attr-defined]
+HAS_WIDE_VECTORS = "+avx512f" in _FEATURES
+HAS_BYTE_PRODUCTS = "+avx512vnni" in _FEATURES
 # Six runs of this size fill three quarters of the vector registers.
 WIDE_BYTES = 256 if HAS_WIDE_VECTORS else 64
 _INT = ir.IntType(32)
@@ -24,7 +28,7 @@ _INT = ir.IntType(32)
 class _Lanes(types.Type):
     def __init__(self, dtype: Any, width: int) -> None:
         self.dtype, self.width = dtype, width
-        self.suffix = f"v{width}f{dtype.bitwidth}"
+        self.suffix = f"v{width}{dtype.name[0]}{dtype.bitwidth}"
         super().__init__(f"Lanes({self.suffix})")
 
 
@@ -98,12 +102,42 @@ def store(_: Any, matrix: Any, row: Any, column: Any, lanes: Any) -> tuple:
     return types.none(matrix, types.intp, types.intp, lanes), generate
 
 
+def _add_byte_products(builder: Any, total: Any, unsigned: Any, signed: Any) -> Any:
+    def pick(first: Any, second: Any, start: int, count: int) -> Any:
+        chosen = ir.VectorType(_INT, count)(list(range(start, start + count)))
+        return builder.shuffle_vector(first, second, chosen)
+
+    parts = []
+    for start in range(0, total.type.count, 16):
+        args = [pick(vector, vector, start, 16) for vector in (total, unsigned, signed)]
+        parts.append(_call(builder, "llvm.x86.avx512.vpdpbusd.512", args[0].type, *args))
+    while len(parts) > 1:
+        parts = [
+            pick(a, b, 0, 2 * a.type.count) for a, b in zip(parts[::2], parts[1::2], strict=True)
+        ]
+    return parts[0]
+
+
+@intrinsic
+def add(_: Any, first: Any, second: Any) -> tuple:
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return (builder.add if first.dtype == types.int32 else builder.fadd)(*args)
+
+    return first(first, first), generate
+
+
 @intrinsic
 def add_multiple(_: Any, total: Any, lanes: Any, factor: Any) -> tuple:
-    """total + factor * lanes."""
+    """total + factor * lanes.
+
+    An int32 stands for four bytes, unsigned in `factor` and signed in `lanes`, and the product is
+    their dot product. That needs HAS_BYTE_PRODUCTS.
+    """
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         factors = _splat(builder, args[2], total.width)
+        if total.dtype == types.int32:
+            return _add_byte_products(builder, args[0], factors, args[1])
         return _call(
             builder, f"llvm.fmuladd.{total.suffix}", factors.type, args[1], factors, args[0]
         )

@@ -40,7 +40,7 @@ def _add_panel(
         totals = (t0, t1, t2, t3, t4, t5)
         for k in range(min(6, len(A) - top)):
             before = lanes.load(zero, out, top + k, to)
-            lanes.store(out, top + k, to, lanes.add_multiple(before, totals[k], 1))
+            lanes.store(out, top + k, to, lanes.add(before, totals[k]))
 
 
 @kernel
@@ -142,8 +142,8 @@ def gram(X: np.ndarray, origin: np.ndarray, factor: float, dtype: type) -> np.nd
 
 
 def panels_of(rows: np.ndarray) -> np.ndarray:
-    """float32 `rows`, laid out for `row_products`."""
-    padded = np.zeros((-(-len(rows) // _PANEL), _PANEL, rows.shape[1]), np.float32)
+    """float32 or int32 `rows`, laid out for `row_products`."""
+    padded = np.zeros((-(-len(rows) // _PANEL), _PANEL, rows.shape[1]), rows.dtype)
     padded.reshape(-1, rows.shape[1])[: len(rows)] = rows
     return padded.transpose(0, 2, 1).copy()
 

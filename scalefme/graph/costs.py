@@ -5,7 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import sparse
 
+from scalefme.engine.lanes import HAS_WIDE_VECTORS
 from scalefme.engine.tables import Matrix
+from scalefme.graph.rounded import can_round
 
 # pynndescent cannot beat an exact search, or even run, on lists nearly as long as the cell.
 _LEAST_DESCENT_ROWS = 256
@@ -28,9 +30,10 @@ class SearchCosts:
             pair = 4e-9 * (1 + shares @ shares)
             # Its sparse kernels are compiled anew in every process.
             return cls(method, k, pair, k * (5e-6 + 3e-7 * entries), 60, 3e-6 + 1e-7 * entries)
-        width = sample.shape[1]
+        width, entry = sample.shape[1], 1.4e-11 if HAS_WIDE_VECTORS else 2.6e-11
+        entry = 4e-12 if method == "auto" and can_round(sample) else entry
         return cls(
-            method, k, 4e-10 + 2.4e-11 * width, k * (3e-6 + 8e-9 * width), 8, 3e-6 + 4e-9 * width
+            method, k, 6e-10 + entry * width, k * (3e-6 + 8e-9 * width), 8, 5e-6 + 6e-9 * width
         )
 
     def exact(self, sizes: np.ndarray) -> np.ndarray:

@@ -123,19 +123,32 @@ def _multiplier(rows: Matrix) -> Callable[[Matrix, bool], np.ndarray]:
     return multiply
 
 
-def _search(queries: Matrix, base: Matrix, k: int) -> tuple[np.ndarray, bool]:
-    """The ids, and whether the type's precision sufficed."""
-    mutual = queries is base
-    base_norms = squared_norms(base)
-    norms = base_norms if mutual else squared_norms(queries)
-    distances = np.full((len(norms), k), np.inf, base.dtype)
+def search_tiles(
+    queries: Matrix,
+    base: Matrix,
+    norms: np.ndarray,
+    base_norms: np.ndarray,
+    k: int,
+    multiplier: Callable,
+) -> tuple[np.ndarray, np.ndarray]:
+    """Ids and squared distances. If `norms` is `base_norms`, the queries are the rows of `base`."""
+    mutual = norms is base_norms
+    distances = np.full((len(norms), k), np.inf, norms.dtype)
     ids = np.full((len(norms), k), MISSING, np.int32)
     tile = _SPARSE_TILE if sparse.issparse(base) else _TILE
     for left in range(0, base.shape[0], tile):
-        multiply = _multiplier(base[left : left + tile])
+        multiply = multiplier(base[left : left + tile])
         for top in reversed(range(0, left + 1 if mutual else len(norms), tile)):
             products = multiply(queries[top : top + tile], mutual and top == left)
             _offer_tile(products, top, left, norms, base_norms, distances, ids, mutual)
+    return ids, distances
+
+
+def _search(queries: Matrix, base: Matrix, k: int) -> tuple[np.ndarray, bool]:
+    """The ids, and whether the type's precision sufficed."""
+    base_norms = squared_norms(base)
+    norms = base_norms if queries is base else squared_norms(queries)
+    ids, distances = search_tiles(queries, base, norms, base_norms, k, _multiplier)
     blurred = ~(distances[:, -1] >= _FLOAT32_RESOLUTION * norms)
     return ids, blurred.mean() <= 1e-3 and np.isfinite(base_norms).all()
 

@@ -14,7 +14,7 @@ from scalefme.engine.job import Job, keep
 from scalefme.engine.scratch import Scratch
 from scalefme.engine.shards import Joined, Sharded, reading
 from scalefme.engine.shuffle import Routed, group, range_of, shuffle
-from scalefme.engine.tables import Table, concatenate
+from scalefme.engine.tables import Matrix, Table, concatenate
 from scalefme.engine.tasks import Blocks, fuse_blocks
 from scalefme.graph.cells import MOST_COPIES, Projection, count_members, rank_cells, within_reach
 from scalefme.graph.costs import SearchCosts
@@ -26,6 +26,7 @@ from scalefme.graph.exact import (
     merge_lists,
     squared_distances,
 )
+from scalefme.graph.rounded import can_round, rounded_candidates
 from scalefme.graph.settings import GraphSettings
 
 
@@ -111,6 +112,23 @@ def _route_to_cells(
     return Routed(table, tasks, rows)
 
 
+def search_cell(
+    X: Matrix, k: int, settings: GraphSettings, descent: bool, approximate: bool
+) -> tuple[np.ndarray, np.ndarray]:
+    """Each row's neighbours, and its squared distances to them."""
+    ids = None
+    if descent:
+        ids = descent_neighbors(X, k, settings.seed)
+    elif approximate and settings.method == "auto" and can_round(X):
+        ids = rounded_candidates(X, k)
+    ids = exact_neighbors(X, k) if ids is None else ids
+    squares = squared_distances(X, X, ids)
+    if ids.shape[1] == k:
+        return ids, squares
+    best = np.argsort(squares, axis=1, kind="stable")[:, :k]
+    return np.take_along_axis(ids, best, 1), np.take_along_axis(squares, best, 1)
+
+
 def _search_cells(
     table: Table,
     task: int,
@@ -125,8 +143,7 @@ def _search_cells(
     for part, members in group(parts[ours]).items():
         members = rows[members]
         X = in_metric(table["X"][members], settings.metric)
-        descent = schedule.descent[part]
-        ids = descent_neighbors(X, k, settings.seed) if descent else exact_neighbors(X, k)
+        ids, squares = search_cell(X, k, settings, schedule.descent[part], len(schedule.task) > 1)
         position, row = table["position"][members], table["row"][members]
         lists.append(
             {
@@ -134,7 +151,7 @@ def _search_cells(
                 "row": row,
                 "neighbors": position[ids],
                 "neighbor_rows": row[ids],
-                "squares": squared_distances(X, X, ids),
+                "squares": squares,
             }
         )
     found = concatenate(lists)

@@ -66,7 +66,7 @@ def whole(name):
 def carry():
     """Whether the setting chosen on a sample suits all 70,000 rows of Fashion-MNIST."""
     X, truth = load("fashion")
-    graph, factors = knn_graph(X), (0.01, 0.1, 1, 10, 70_000 / 1500)
+    graph, factors = knn_graph(X), (0.1, 1, 10, 70_000 / 1500)
     header("Labels a class", *(f"mu x {factor:.3g}" for factor in factors))
     for count in (3, 10, 100):
         results = []

@@ -20,9 +20,12 @@ from scalefme.cli.cluster import local_cluster
 from scalefme.data.sources import open_source
 from scalefme.engine import execution, matmul
 from scalefme.engine.cluster import Resources
+from scalefme.graph.costs import SearchCosts
 from scalefme.graph.products import Edges, combine
+from scalefme.graph.search import search_cell
+from scalefme.graph.settings import GraphSettings
 from scripts.benchmarks.common import header, row, timed
-from scripts.benchmarks.generate import write_manifold
+from scripts.benchmarks.generate import manifold, write_manifold
 from scripts.benchmarks.watching import peaks
 
 
@@ -137,6 +140,29 @@ def traffic():
                 cost["sent"] / 1e6,
                 cost["received"] / 1e6,
                 n_iter,
+            )
+
+
+@main.command()
+def search():
+    """One cell on one core, by each search, and the one that method="auto" would take."""
+    header("Features", "Rows", "All pairs", "pynndescent", "auto")
+    settings = GraphSettings.checked(10, "euclidean", "mutual", None, "auto", 0)
+    for width in (32, 784):
+        for n_rows in (2000, 2000, 20_000, 120_000):
+            X = manifold(n_rows, width)[0]
+            with dask.config.set(num_workers=1):
+                seconds = [
+                    timed(search_cell, X, 10, settings, descent, True)[0]
+                    for descent in (False, True)
+                ]
+            # Among many such cells, so that importing pynndescent does not count.
+            descent = SearchCosts.of(X, "auto", 10).by_descent(np.full(1000, n_rows), 1)[0]
+            row(
+                width,
+                n_rows,
+                *(f"{s:.2f}" for s in seconds),
+                "pynndescent" if descent else "all pairs",
             )
 
 
