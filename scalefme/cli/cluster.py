@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 import click
 
+_LEAST_WORKER_BYTES = 600_000_000
 _OPTIONS = [
     click.option(
         "--workers",
@@ -55,10 +56,16 @@ def local_cluster(workers: int, memory_limit: str | None) -> Any:
     from dask.utils import parse_bytes
     from distributed import LocalCluster
 
+    limit = parse_bytes(memory_limit or psutil.virtual_memory().total // workers)
+    if limit < _LEAST_WORKER_BYTES:
+        raise ValueError(
+            f"Each worker would get {limit:,} bytes, and needs 600MB: raise --memory-limit (as in "
+            "4GB), or start fewer --workers."
+        )
     return LocalCluster(
         n_workers=workers,
         threads_per_worker=1,
-        memory_limit=parse_bytes(memory_limit or psutil.virtual_memory().total // workers),
+        memory_limit=limit,
         host="127.0.0.1",
         dashboard_address="127.0.0.1:0",
         scheduler_kwargs={"dashboard": False},

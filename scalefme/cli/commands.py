@@ -77,6 +77,12 @@ def fit_command(name: str) -> click.Command:
         graph: str | None,
         **parameters: Any,
     ) -> dict:
+        if labels and name in ("FMEU", "LPP", "SpectralRegression"):
+            raise ValueError(f"{name} uses no labels: leave out --labels.")
+        if output.lower().endswith(".csv"):
+            raise ValueError(
+                "A fit is saved as zarr. For a CSV file, run `scalefme predict` on that."
+            )
         _check_paths(output, overwrite, data, labels, graph)
         with run.started():
             model = kind(**parameters, **run.parameters).fit(data, labels, graph=graph)

@@ -2,6 +2,7 @@
 
 import numbers
 import operator
+import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -133,6 +134,8 @@ def _open(job: Job, y: Any, source: Source, bounds: np.ndarray) -> Sharded:
         return spill(job, y, plain_labels, MOST_SHARD_ROWS)
     from sklearn.utils import column_or_1d
 
+    if np.ma.is_masked(y):
+        y = np.where(y.mask, np.array(None), y.data)
     # A list may mix text with None or -1, which NumPy would turn into text too.
     values = np.asarray(y, dtype=object if isinstance(y, list | tuple) else None)
     if values.shape[1:] == (1,):
@@ -177,6 +180,10 @@ def open_labels(job: Job, y: Any, source: Source, n_rows: int, least_classes: in
         raise ValueError(f"y has only one class, {classes.tolist()[0]!r}: label at least two.")
     if len(classes) > MOST_CLASSES:
         raise ValueError(f"y has more than {MOST_CLASSES:,} classes, which is the limit.")
+    if classes.dtype.kind == "U" and (odd := {"nan", "None", "<NA>"} & set(classes.tolist())):
+        warnings.warn(
+            f'y has a class named {min(odd)!r}. If that means unlabelled, use "".', stacklevel=2
+        )
     table = table.map(_encode, classes)
     counts, total = map_reduce(_tally, table.blocks, table.starts, len(classes))
     return Labels(table, classes, counts, f"{total % 2**64:016x}{classes.tolist()}")

@@ -1,7 +1,6 @@
 """Fitted estimators as zarr groups. Loading one runs no code from it."""
 
 import math
-from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -33,7 +32,7 @@ def _plain(value: Any) -> Any:
         return _plain(value.tolist())
     if isinstance(value, float) and not math.isfinite(value):
         return {"float": str(value)}
-    if isinstance(value, Mapping):
+    if hasattr(value, "items"):  # a mapping or a pandas Series
         return {"items": [_plain(item) for item in value.items()]}
     if isinstance(value, list | tuple):
         return [_plain(item) for item in value]

@@ -99,6 +99,7 @@ class Source:
     in_memory: bool
     y: Any = None
     ids: Column | None = None
+    names: np.ndarray | None = None  # a DataFrame's columns
 
     @property
     def n_bytes(self) -> float:
@@ -166,6 +167,8 @@ def _open_dask(array: Any) -> Source:
 def _open_memory(X: Any) -> Source:
     from sklearn.utils import check_array
 
+    if np.ma.is_masked(X):
+        raise ValueError("X has masked entries: fill them in first.")
     X = check_array(X, accept_sparse="csr", ensure_all_finite=False, input_name="X")
     _check_shape(X.shape)
     dtype = working_dtype(X.dtype)
@@ -176,6 +179,12 @@ def _open_memory(X: Any) -> Source:
 def open_source(X: Any) -> Source:
     if isinstance(X, Source):
         return X
+    names = list(getattr(X, "columns", ()))
+    named = names and all(isinstance(name, str) for name in names)
+    return replace(_open(X), names=np.array(names, dtype=object) if named else None)
+
+
+def _open(X: Any) -> Source:
     if is_path(X):
         from scalefme.data.zarr_reading import open_store
 

@@ -36,8 +36,10 @@ def open_store(path: Any) -> Any:
     url = absolute_url(path)
     fs, inner = url_to_fs(url)
     if not fs.exists(inner):
-        hint = f" A write was interrupted: rename {path}.previous back to it."
-        raise FileNotFoundError(f"{path} does not exist.{hint * fs.exists(f'{inner}.previous')}")
+        hint = f" A write was interrupted: rename {path}.scalefme-previous back to it."
+        raise FileNotFoundError(
+            f"{path} does not exist.{hint * fs.exists(f'{inner}.scalefme-previous')}"
+        )
     try:
         return zarr.open(url, mode="r")
     except (NodeNotFoundError, NotADirectoryError, FileNotFoundError):

@@ -41,7 +41,7 @@ def replacing(path: Any, overwrite: bool) -> Iterator[str]:
     """Yield a URL to write at, and move the result to `path` only if all goes well."""
     check_output(path, overwrite)
     url = absolute_url(path)
-    partial, previous = Folder(f"{url}.partial"), Folder(f"{url}.previous")
+    partial, previous = Folder(f"{url}.scalefme-partial"), Folder(f"{url}.scalefme-previous")
     fs, inner = url_to_fs(url)
     partial.remove()
     try:
@@ -53,8 +53,8 @@ def replacing(path: Any, overwrite: bool) -> Iterator[str]:
         raise
     if fs.exists(inner):
         previous.remove()
-        fs.mv(inner, f"{inner}.previous", recursive=True)
-    fs.mv(f"{inner}.partial", inner, recursive=True)
+        fs.mv(inner, f"{inner}.scalefme-previous", recursive=True)
+    fs.mv(f"{inner}.scalefme-partial", inner, recursive=True)
     previous.remove()
 
 

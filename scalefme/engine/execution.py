@@ -11,7 +11,7 @@ from dask.task_spec import DataNode, Task, TaskRef
 
 from scalefme.engine.cluster import active_client, local_threads
 from scalefme.engine.progress import Meter, current_meter
-from scalefme.engine.tasks import Blocks, Inline, Node, add_up, map_blocks
+from scalefme.engine.tasks import Inline, Node, add_up, map_blocks
 from scalefme.engine.threads import single_threaded
 
 
@@ -103,12 +103,6 @@ def compute(*nodes: Node, keep: Iterable[Node] = ()) -> list[Any]:
     submission = _Submission(nodes, keep)
     run = submission.run_on_cluster if submission.client else submission.run_locally
     return run(current_meter())
-
-
-def persist(blocks: Blocks) -> Blocks:
-    blocks = blocks.detached()
-    compute(keep=blocks)
-    return blocks
 
 
 def gather(function: Callable, *args: Any) -> list[Any]:

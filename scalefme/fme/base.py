@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any, TypeVar, dataclass_transform
 
 import numpy as np
-from sklearn.base import TransformerMixin
+from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
 from scalefme.data.columns import as_array
@@ -40,7 +40,7 @@ def estimator(cls: type[T]) -> type[T]:
 
 
 @estimator
-class ManifoldEstimator(TransformerMixin, Estimator):
+class ManifoldEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
     n_neighbors: int = 10
     metric: str = "euclidean"
     weights: str = "mutual"
@@ -71,7 +71,8 @@ class ManifoldEstimator(TransformerMixin, Estimator):
             self.n_neighbors, self.metric, self.weights, self.t, self.method, self.random_state
         )
         check_choice("out_of_sample", self.out_of_sample, "linear", "graph")
-        check_number("tol", self.tol)
+        if check_number("tol", self.tol) >= 1:
+            raise ValueError(f"tol is relative, and must be below 1; got {self.tol}.")
         check_integer("max_iter", self.max_iter, 1)
         source = open_source(X)
         with Job(source.n_bytes, self.workdir, self.verbose) as job:
@@ -101,6 +102,9 @@ class ManifoldEstimator(TransformerMixin, Estimator):
                 state |= graph_state(problem, F, coefficients.shape[1], beta)
         self._per_row, self._state = per_row, state
         self.n_features_in_ = len(mean)
+        self.__dict__.pop("feature_names_in_", None)
+        if problem.source.names is not None:
+            self.feature_names_in_ = problem.source.names
         self.coef_ = coefficients[:-1].T.copy()
         self.intercept_ = coefficients[-1] - mean @ coefficients[:-1]
         self.recall_ = problem.graph.recall if problem.uses_graph else np.nan
@@ -118,7 +122,18 @@ class ManifoldEstimator(TransformerMixin, Estimator):
                 f"X has {source.shape[1]} features, but {type(self).__name__} is expecting "
                 f"{self.n_features_in_} features as input."
             )
+        expected = getattr(self, "feature_names_in_", None)
+        if expected is not None and source.names is not None and (source.names != expected).any():
+            at = np.argmax(source.names != expected)
+            raise ValueError(
+                f"The feature names should match those of fit, in order: column {at} is "
+                f"{source.names[at]!r}, and was {expected[at]!r}."
+            )
         return source
+
+    @property
+    def _n_features_out(self) -> int:
+        return len(self.coef_)
 
     @contextmanager
     def _querying(self, source: Source) -> Iterator[tuple[Job, Blocks, np.ndarray]]:

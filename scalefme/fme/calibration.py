@@ -49,15 +49,19 @@ class Softmax(NamedTuple):
         return self.sharpened(np.exp(brentq(excess, low, high, xtol=1e-9)))
 
 
+def _default_softmax(rule: Rule, by_row: bool, F: np.ndarray) -> Softmax:
+    raw = Softmax(rule, by_row, 1.0)
+    spread = np.sqrt(raw.logits(F).var(axis=0).sum() / (1 - 1 / F.shape[1]))
+    return raw.sharpened(_DEFAULT_SHARPNESS / (spread if spread > 1e-100 else 1))
+
+
 def calibrate(
-    rule: Rule, by_row: bool, summary: Summary, correct: np.ndarray
+    rule: Rule, linear_rule: Rule, by_row: bool, summary: Summary, correct: np.ndarray
 ) -> tuple[Softmax, Softmax]:
     """For F, and for the linear map, which is right less often on curved data."""
     F, linear = summary.F[:_ROWS], summary.linear[:_ROWS]
-    raw = Softmax(rule, by_row, 1.0)
-    spread = np.sqrt(raw.logits(F).var(axis=0).sum() / (1 - 1 / F.shape[1]))
-    fitted = raw.sharpened(_DEFAULT_SHARPNESS / (spread if spread > 1e-100 else 1))
-    if len(correct):
-        fitted = fitted.matched(F, (correct.sum() + 1) / (len(correct) + 2))
-    agreement = fitted(F)[np.arange(len(F)), rule(linear).argmax(axis=1)].mean()
-    return fitted, fitted.matched(linear, agreement)
+    fitted, accuracy = _default_softmax(rule, by_row, F), (correct.sum() + 1) / (len(correct) + 2)
+    if len(correct) or fitted.confidence(F).mean() < accuracy:
+        fitted = fitted.matched(F, accuracy)
+    expected = fitted(F)[np.arange(len(F)), linear_rule(linear).argmax(axis=1)].mean()
+    return fitted, _default_softmax(linear_rule, by_row, linear).matched(linear, expected)

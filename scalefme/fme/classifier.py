@@ -1,7 +1,7 @@
 """The steps that FME and its special cases share: tuning, deciding, and answering for new rows."""
 
 import warnings
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -17,7 +17,7 @@ from scalefme.engine.tasks import fuse_blocks
 from scalefme.engine.threads import single_threaded
 from scalefme.fme.base import ManifoldEstimator, estimator
 from scalefme.fme.calibration import Softmax, calibrate
-from scalefme.fme.decision import choose_rule, is_reached, summarize
+from scalefme.fme.decision import choose_rule, is_reached, rule_for_linear_map, summarize
 from scalefme.fme.problem import Problem
 from scalefme.fme.propagation import Propagated
 from scalefme.fme.rules import Rule
@@ -29,7 +29,8 @@ from scalefme.fme.tuning import Tuner
 def _class_shares(prior: Any, classes: np.ndarray) -> np.ndarray | None:
     if prior is None:
         return None
-    if isinstance(prior, Mapping):
+    if hasattr(prior, "items"):  # a mapping or a pandas Series
+        prior = dict(prior.items())
         if set(prior) != set(classes.tolist()):
             raise ValueError(f"class_prior must name exactly the classes {classes.tolist()}.")
         prior = [prior[name] for name in classes.tolist()]
@@ -115,7 +116,8 @@ class Classifier(ClassifierMixin, ManifoldEstimator):
             summary = summarize(problem, F, linear)
             prior = _class_shares(self.class_prior, classes)
             rule = choose_rule(problem, F, summary, self.decision, prior)
-            own, of_map = calibrate(rule, self.decision == "argmax", summary, correct)
+            linear_rule, agreement = rule_for_linear_map(rule, summary, self.decision)
+            own, of_map = calibrate(rule, linear_rule, self.decision == "argmax", summary, correct)
             suspects = suspect_rows(problem, F, rule, evidence)
         if summary.n_unreached:
             warnings.warn(
@@ -137,13 +139,21 @@ class Classifier(ClassifierMixin, ManifoldEstimator):
             label_issues_=suspects,
             **fitted,
         )
-        self._state |= rule._asdict() | {
-            "by_row": own.by_row,
-            "sharpness": (own if self.out_of_sample == "graph" else of_map).sharpness,
+        for_new_rows = own if self.out_of_sample == "graph" else of_map
+        self._state |= for_new_rows.rule._asdict() | {
+            "by_row": for_new_rows.by_row,
+            "sharpness": for_new_rows.sharpness,
+            "agreement": 1.0 if self.out_of_sample == "graph" else agreement,
         }
 
     def _softmax(self) -> Softmax:
         state = self._fitted_state()
+        if state["agreement"] < (1 + 1 / len(self.classes_)) / 2:
+            warnings.warn(
+                f"The linear map agrees with only {state['agreement']:.0%} of the fitted labels, "
+                'so it predicts poorly. Fit with out_of_sample="graph", and check X for outliers.',
+                stacklevel=3,
+            )
         return Softmax(Rule(state["scale"], state["offset"]), state["by_row"], state["sharpness"])
 
     def _predictions(self, X: Any) -> dict[str, Any]:

@@ -92,11 +92,24 @@ def choose_rule(
         )
     shares = rules.likely_shares(counts) if prior is None else prior
     candidates = rules.candidates(summary.moments, summary.F, shares, counts, problem.n_rows)
-    candidates = candidates if prior is None else candidates[:2]
+    candidates = candidates if prior is None else candidates[-2:]
     classes = map_blocks(_classes_under, F, problem.codes, candidates)
     cuts, sizes, total = map_reduce(_cuts, matrix.parts, classes, matrix.halo(classes), len(counts))
     losses = [
         rules.split_loss(cut, total, size, shares, counts)
         for cut, size in zip(cuts, sizes, strict=True)
     ]
-    return candidates[int(np.argmin(losses))]
+    return candidates[int(np.argmax(losses <= np.min(losses) + 1e-9))]
+
+
+def rule_for_linear_map(rule: Rule, summary: Summary, decision: str) -> tuple[Rule, float]:
+    """The rule under which the linear map agrees most with the fitted classes, and how often."""
+    classes, moments = rule(summary.F).argmax(axis=1), Moments.of(summary.linear)
+    shares = (np.bincount(classes, minlength=len(rule.scale)) + 1) / (
+        len(classes) + len(rule.scale)
+    )
+    candidates = [rule]
+    if decision == "auto":
+        candidates += [rules.named_rule(name, moments, shares) for name in ("argmax", "rescaled")]
+    agreements = [np.mean(each(summary.linear).argmax(axis=1) == classes) for each in candidates]
+    return candidates[int(np.argmax(agreements))], float(max(agreements))

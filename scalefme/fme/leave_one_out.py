@@ -106,7 +106,8 @@ class LeaveOneOut:
         A = beta * self._flexible_term(ridge) if beta else np.zeros(self._M.shape)
         A[self._M.row, self._M.col] += self._M.data
         free = self._free
-        A[np.diag_indices(free)] += shift + _JITTER + _ROUNDING * beta * (len(A) + 1 / ridge)
+        A[np.diag_indices(len(A))] += _JITTER + _ROUNDING * beta * (len(A) + 1 / ridge)
+        A[np.diag_indices(free)] += shift
         C = linalg.cholesky(A[:free, :free], lower=True, check_finite=False)
         V = linalg.solve_triangular(C, A[free:, :free].T, lower=True, check_finite=False)
         labelled = np.tril(A[free:, free:])
@@ -122,11 +123,17 @@ class LeaveOneOut:
 
     def _trial(self, setting: Setting, C: np.ndarray, V: np.ndarray, schur: np.ndarray) -> Trial:
         Y, hat = self._Y, _hat(schur, setting.label_weight)
-        labelled, leverage = hat @ Y, np.diag(hat)[:, None]
-        errors = Y if self._everywhere else (Y - labelled) / np.maximum(1 - leverage, 1e-14)
+        labelled = hat @ Y
+        if self._everywhere:
+            errors, left_out = Y, (hat - np.diag(np.diag(hat))) @ Y
+        else:
+            # This is a multiple of I - hat that does not cancel at a large label weight.
+            rest = hat @ schur
+            errors = rest @ Y / np.maximum(np.diag(rest), 1e-300)[:, None]
+            left_out = Y - errors
         ones = linalg.solve_triangular(C, np.ones(len(C)), lower=True, check_finite=False)
         mean_influence = hat @ (1 - ones @ V) / self._M.shape[0]
-        left_out, drift = labelled - leverage * errors, mean_influence[:, None] * errors
+        drift = mean_influence[:, None] * errors
         return Trial(setting, _extend(C, V, labelled), left_out, drift, errors)
 
     def influence(self, setting: Setting) -> np.ndarray:

@@ -52,15 +52,21 @@ def graph_state(problem: Problem, F: Blocks, width: int, beta: float) -> dict[st
         "metric": settings.metric,
         "weights": settings.weights,
         "t": settings.t,
-        "beta": beta / settings.scale,
+        # A user's weights are in units of their own, which a new row's weights do not share.
+        "beta": beta / (settings.scale if graph._settings else problem.laplacian.unit),
+        "beta_is_relative": graph._settings is None,
     }
 
 
-def _blend(found: Table, linear: np.ndarray, weights: str, t: float, beta: float) -> np.ndarray:
+def _blend(
+    found: Table, linear: np.ndarray, weights: str, t: float, beta: Any, relative: bool
+) -> np.ndarray:
     w = edge_weights(found["squares"], weights, t)
-    beta = max(beta, 1e-200)  # far from every row all weights are 0, and the linear map decides
+    degree = w.sum(axis=1, keepdims=True)
+    # Far from every row all weights are 0, and the linear map decides.
+    beta = np.maximum(beta * degree if relative else beta, 1e-200)
     total = np.einsum("ik,ikc->ic", w, found["values"]) + beta * linear
-    return total / (w.sum(axis=1, keepdims=True) + beta)
+    return total / (degree + beta)
 
 
 def _like(table: Table, as_sparse: bool) -> Table:
@@ -87,4 +93,5 @@ def new_values(job: Job, rows: Rows, state: dict[str, Any]) -> Blocks:
     cells = {name.removeprefix(_CELLS): state[name] for name in state if name.startswith(_CELLS)}
     queries = table.map(_like, is_sparse(X))
     found = look_up_neighbors(job, queries, base, cells, state["metric"], k)
-    return fuse_blocks(_blend, found, linear, state["weights"], state["t"], state["beta"])
+    settings = (state[name] for name in ("weights", "t", "beta", "beta_is_relative"))
+    return fuse_blocks(_blend, found, linear, *settings)

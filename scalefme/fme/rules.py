@@ -63,17 +63,17 @@ def balanced(rule: Rule, F: np.ndarray, shares: np.ndarray) -> Rule:
 def candidates(
     moments: Moments, F: np.ndarray, shares: np.ndarray, counts: np.ndarray, n_rows: int
 ) -> list[Rule]:
-    """Two rules that trust the `shares`, then two with the shares that simpler rules predict.
+    """Rules from the one that assumes least about the `shares` to two that trust them.
 
-    F is a sample of the unlabelled rows, and `counts` are the labels of each class.
+    F is a sample of the unlabelled rows, and `counts` are the labels of each class. Of rules that
+    split the rows alike, the earlier leaves the wider margin for new rows.
     """
-    plain = rescaled(moments, shares)
-    found = [balanced(plain, F, shares), plain]
-    for rule in (plain, named_rule("centered", moments, shares)):
+    plain, found = rescaled(moments, shares), [named_rule("argmax", moments, shares)]
+    for rule in (named_rule("centered", moments, shares), plain):
         predicted = np.bincount(rule(F).argmax(axis=1), minlength=len(counts))
         sizes = counts + predicted / len(F) * (n_rows - counts.sum())
         found.append(rescaled(moments, sizes / n_rows))
-    return found
+    return [*found, plain, balanced(plain, F, shares)]
 
 
 def likely_shares(counts: np.ndarray) -> np.ndarray:

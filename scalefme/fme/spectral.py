@@ -1,5 +1,6 @@
 """Direct embeddings: the lowest eigenvectors of M + beta (H - P) against V, beside the constant."""
 
+import warnings
 from collections.abc import Callable
 from typing import Any
 
@@ -143,10 +144,17 @@ def embed(
             "values": pairs.values,
             "n_iter": pairs.n_iter,
             "error": pairs.residual,
+            "n_null": pairs.n_null,
         }
 
     solved = problem.job.stage("solution", solve)
     warn_unless_converged("LOBPCG", solved["n_iter"], solved["error"] * tol, tol)
+    if solved["n_null"]:
+        warnings.warn(
+            f"{solved['n_null']} of the {n_components} components only tell apart pieces of the "
+            "graph that are not joined. Raise n_neighbors, or use FMEU with its default mu.",
+            stacklevel=2,
+        )
     return problem.load(solved["F"], "F"), {
         "eigenvalues_": np.array(solved["values"]),
         "n_iter_": solved["n_iter"],

@@ -144,15 +144,24 @@ class Tuner:
         """What leaving labels out showed at the last setting, for the labels that allow it."""
         trial, usable = self._chosen, self._usable
         influence, codes = self._solver.influence(trial.setting), self._codes[usable]
-        moments = moments_without(self._typical(trial.F), self._typical(influence), trial.errors)
-        scores = fair = rules.rescaled(moments, self._shares["auto"])(trial.left_out)[usable]
+        reached = abs(trial.left_out[usable]).sum(axis=1) > 1e-12
+
+        def left_out_scores(name: str, rows: Callable, shares: np.ndarray) -> np.ndarray:
+            moments = moments_without(rows(trial.F), rows(influence), trial.errors)
+            return rules.named_rule(name, moments, shares)(trial.left_out)[usable]
+
+        # "auto" chooses among rules near these two, and only once all rows are solved for.
+        scores = fair = max(
+            (
+                left_out_scores(name, self._typical, self._shares["auto"])
+                for name in ("rescaled", "centered")
+            ),
+            key=lambda scores: (scores.argmax(axis=1) == codes).sum(),
+        )
         if decision != "auto":
-            moments = moments_without(trial.F, influence, trial.errors)
-            scores = rules.named_rule(decision, moments, self._shares["named"])(trial.left_out)[
-                usable
-            ]
+            scores = left_out_scores(decision, np.asarray, self._shares["named"])
         return {
             "rows": self._sample.rows[self._labelled][usable],
-            "correct": scores.argmax(axis=1) == codes,
-            "margins": rules.margins(fair, codes),
+            "correct": (scores.argmax(axis=1) == codes) & reached,
+            "margins": rules.margins(fair, codes) * reached,
         }

@@ -43,6 +43,7 @@ class Eigenpairs:
     vectors: Blocks
     n_iter: int
     residual: float  # the worst wanted vector's, as a multiple of what `tol` allows
+    n_null: int  # how many of the values are as good as 0
 
 
 def _grams(*parts: Table) -> tuple[np.ndarray, np.ndarray]:
@@ -197,7 +198,9 @@ def lobpcg(
             break
         last_true = error(best)
     vectors = map_blocks(_leading, best.state, n_wanted)
-    return Eigenpairs(best.values[:n_wanted], vectors, iteration, error(best) * tol / asked)
+    null = max(1e-12 * solver.shift, 1e-6 * best.values.max(initial=0))
+    n_null = int((best.values[:n_wanted] < null).sum())
+    return Eigenpairs(best.values[:n_wanted], vectors, iteration, error(best) * tol / asked, n_null)
 
 
 def random_block(start: int, stop: int, count: int, seed: int) -> np.ndarray:

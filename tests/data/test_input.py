@@ -7,7 +7,7 @@ import pytest
 import zarr
 from scipy import sparse
 
-from scalefme import FME, GFHF, LGC, knn_graph
+from scalefme import FME, GFHF, LGC, knn_graph, load
 from tests import oracles
 from tests.oracles import assert_close
 from tests.samples import blobs, store
@@ -35,6 +35,7 @@ FORMS = {
         store(path, X=X, ids=np.array([f"{row:04}" for row in range(243)])),
         {f"{row:04}": y[row] for row in np.flatnonzero(y >= 0)},
     ),
+    "masked labels": lambda _: (X, np.ma.array(truth, mask=y < 0)),
     "small units": lambda _: (X * 1e-3, y),
     "large units": lambda _: (X * 1e3, y),
     "offset": lambda _: (X + 1e8, y),
@@ -134,6 +135,7 @@ ENTRY = sparse.csr_array(([9.0], ([3], [7])), shape=S.shape)
         ({"y": np.minimum(y, 0)}, "only one class"),
         ({"y": X[:, 0]}, "continuous"),
         ({"y": {243: 1, 0: 0}}, "243"),
+        ({"X": np.ma.array(X, mask=X > 2)}, "masked"),
         ({"X": X[:, 0]}, "2D array"),
         ({"X": X.astype(complex)}, "Complex"),
         ({"graph": S[:9, :9]}, "wrong size"),
@@ -162,6 +164,7 @@ def test_bad_input_names_its_cause(arguments, message):
         {"class_prior": [1, 1]},
         {"class_prior": {0: 1}},
         {"tol": 0},
+        {"tol": 10},
         {"out_of_sample": "x"},
     ],
     ids=str,
@@ -181,3 +184,24 @@ def test_a_missing_path_is_not_created(tmp_path, name):
     with pytest.raises(FileNotFoundError, match="typo"):
         FME().fit(**{"X": X, "y": y, name: tmp_path / "typo.zarr"})
     assert not list(tmp_path.iterdir())
+
+
+def test_column_names_are_kept_and_checked(tmp_path):
+    frame = pd.DataFrame(X, columns=list("abcdefgh"))
+    FME().fit(frame, y).save(tmp_path / "model.zarr")
+    model = load(tmp_path / "model.zarr").set_output(transform="pandas")
+    assert model.transform(frame).columns.tolist() == ["fme0", "fme1", "fme2"]
+    with pytest.raises(ValueError, match="column 0 is 'h', and was 'a'"):
+        model.predict(frame[frame.columns[::-1]])
+
+
+def test_a_series_as_class_prior_is_read_by_its_index(tmp_path):
+    FME(class_prior=pd.Series({2: 5, 0: 1, 1: 2})).fit(X, y).save(tmp_path / "model.zarr")
+    assert_close(
+        load(tmp_path / "model.zarr").confidence_, FME(class_prior=[1, 2, 5]).fit(X, y).confidence_
+    )
+
+
+def test_a_blank_that_numpy_turned_into_text_is_pointed_out():
+    with pytest.warns(UserWarning, match="class named 'nan'"):
+        FME().fit(X, np.array([["a", "b", "c", np.nan][label] for label in y]))

@@ -45,17 +45,17 @@ def test_what_a_killed_write_leaves_does_not_load_and_is_replaced(saved, monkeyp
 
     def copy_midway(*args):
         write(*args)
-        shutil.copytree(f"{saved}.partial", copy, dirs_exist_ok=True)
+        shutil.copytree(f"{saved}.scalefme-partial", copy, dirs_exist_ok=True)
 
     with monkeypatch.context() as patch:
         patch.setattr(zarr_writing, "_write_chunk", copy_midway)
         LGC().fit(X, y).save(saved, overwrite=True)
     with pytest.raises(ValueError, match="not a complete"):
         load(copy)
-    copy.rename(f"{saved}.partial")
+    copy.rename(f"{saved}.scalefme-partial")
     FME().fit(X, y).save(saved, overwrite=True)
     assert type(load(saved)) is FME
-    assert not saved.with_name("result.zarr.partial").exists()
+    assert not saved.with_name("result.zarr.scalefme-partial").exists()
 
 
 def flip_a_bit(path):
@@ -105,3 +105,9 @@ def test_a_lazy_result_does_not_read_the_store_that_replaced_its_own(saved):
 def test_a_loaded_model_can_be_saved_over_itself(saved):
     load(saved).save(saved, overwrite=True)
     np.testing.assert_array_equal(zarr.open(saved, mode="r")["labels"][:], FME().fit(X, y).labels_)
+
+
+def test_a_write_leaves_the_users_own_copies_alone(saved):
+    copies = [shutil.copytree(saved, f"{saved}.{suffix}") for suffix in ("previous", "partial")]
+    LGC().fit(X, y).save(saved, overwrite=True)
+    assert [type(load(copy)) for copy in copies] == [FME, FME]

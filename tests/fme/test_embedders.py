@@ -246,3 +246,8 @@ def test_too_many_components(model):
 def test_iterations_on_fashion_mnist():
     X, _ = real("fashion")
     assert FMEU(n_components=10, tol=1e-4).fit(X).n_iter_ <= 25
+
+
+def test_components_that_only_tell_pieces_apart_are_pointed_out():
+    with pytest.warns(UserWarning, match="2 of the 3 components"):
+        SpectralRegression(n_components=3).fit(blobs(spread=50)[0])

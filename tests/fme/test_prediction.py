@@ -132,3 +132,20 @@ def test_it_works_inside_scikit_learn():
     assert_close(FME().fit_transform(X, truth), FME().fit(X, truth).transform(X), 1e-12)
     with pytest.raises(NotFittedError):
         clone(FME().fit(X, truth)).predict(X)
+
+
+def test_a_linear_map_that_an_outlier_ruined_warns():
+    X, y, _ = blobs(spread=3)
+    X[-1, 0] = 1e12
+    model = FME(mu=1e-30, gamma=1e-30).fit(X, y)
+    with pytest.warns(UserWarning, match="agrees with only"):
+        model.predict(X)
+
+
+def test_graph_prediction_does_not_depend_on_the_units_of_a_scipy_graph():
+    X, y, _ = blobs(spread=0.7)
+    S = scalefme.knn_graph(X).to_scipy()
+    small, large = (
+        FME(out_of_sample="graph", tol=1e-9).fit(X, y, graph=S * unit) for unit in (1, 1e4)
+    )
+    assert_close(large.transform(X + 0.1), small.transform(X + 0.1))

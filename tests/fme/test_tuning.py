@@ -2,9 +2,9 @@
 
 import numpy as np
 import pytest
-from sklearn.datasets import load_digits
+from sklearn.datasets import load_digits, make_blobs
 
-from scalefme import FME, LapRLS, knn_graph
+from scalefme import FME, GFHF, LGC, LapRLS, knn_graph
 from scalefme.fme.leave_one_out import LeaveOneOut, Setting
 from scalefme.fme.sample import Sample
 from scripts.datasets import accuracy, draw_labels
@@ -191,3 +191,31 @@ def test_the_corners_of_the_papers_grid(mu, gamma):
     model = FME(mu=mu, gamma=gamma, max_iter=100).fit(X, y)
     assert np.isfinite(model.embedding_).all() and np.isfinite(model.confidence_).all()
     assert mu * gamma > 1e9 or (model.labels_ == truth).mean() > 0.9
+
+
+@pytest.mark.parametrize("model", [FME, LapRLS])
+@pytest.mark.parametrize("sizes", [[450, 50], [950, 40, 10]], ids=str)
+@pytest.mark.parametrize("seed", range(3))
+def test_new_rows_of_separate_unequal_classes(model, sizes, seed):
+    X, truth = make_blobs(sizes, 5, random_state=seed)
+    fitted = model().fit(X, draw_labels(truth, 10, seed))
+    assert min((fitted.labels_ == truth).mean(), fitted.score(X, truth)) > 0.97
+
+
+@pytest.mark.parametrize("model", [GFHF(), LGC(), FME(mu=0, gamma=1, label_weight=1e9)], ids=repr)
+def test_a_left_out_label_that_nothing_else_reaches_is_not_right(model):
+    X, piece = make_blobs(
+        300,
+        5,
+        centers=100 * np.eye(10, 5) * np.arange(1, 11)[:, None] + 900 * np.arange(10)[:, None],
+        random_state=0,
+    )
+    y = draw_labels(piece, 1, 0)
+    model.fit(X, np.where(y < 0, -1, y % 2))
+    assert model.loo_accuracy_ == 0
+    assert len(model.label_issues_) == 0
+
+
+def test_confidence_does_not_vanish_among_many_classes_of_one_label():
+    X, truth = make_blobs(1000, 10, centers=100, cluster_std=0.7, random_state=0)
+    assert FME().fit(X, draw_labels(truth, 1, 0)).confidence_.mean() > 0.49
