@@ -63,21 +63,27 @@ def checksum(row_hashes: np.ndarray, first_row: int) -> int:
 
 
 @kernel
-def _scan(X: np.ndarray, keys: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    origin = X[0].astype(np.float64)  # sums about it survive a large offset
-    sums, squares, row = np.zeros(len(keys)), np.zeros(len(keys)), np.zeros(len(keys))
-    bits = row.view(np.uint64)
-    hashes = np.zeros(len(X), np.uint64)
+def _scan_rows(
+    X: np.ndarray, keys: np.ndarray, columns: np.ndarray, bits: np.ndarray, hashes: np.ndarray
+) -> None:
+    row, origin, sums, squares = columns[0], columns[1], columns[2], columns[3]
     for i in range(len(X)):
         for j in range(len(keys)):
             row[j] = X[i, j] if X[i, j] != 0 else 0.0
             sums[j] += row[j] - origin[j]
-            squares[j] += (row[j] - origin[j]) ** 2
+            squares[j] += (row[j] - origin[j]) * (row[j] - origin[j])
         total = np.uint64(0)
         for j in range(len(keys)):
             total += (bits[j] ^ (bits[j] >> np.uint64(32))) * keys[j]
         hashes[i] = total
-    return sums, squares, hashes
+
+
+def _scan(X: np.ndarray, keys: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Sums and squares about the first row, so that they survive a large offset, and hashes."""
+    columns, hashes = np.zeros((4, len(keys))), np.zeros(len(X), np.uint64)
+    columns[1] = X[0]
+    _scan_rows(X, keys, columns, columns[0].view(np.uint64), hashes)
+    return columns[2], columns[3], hashes
 
 
 def _scan_sparse(X: Matrix, keys: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

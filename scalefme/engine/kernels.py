@@ -7,7 +7,10 @@ import numpy as np
 
 
 def kernel(function: Callable) -> Callable:
-    """Compile on first use, keep the result on disk, and run without the GIL."""
+    """Compile on first use, keep the result on disk, and run without the GIL.
+
+    Kernels take their output and scratch arrays as arguments: allocating is slow to compile.
+    """
     # Reordering sums lets them vectorise; infinity and NaN keep their meaning.
     return numba.njit(nogil=True, cache=True, fastmath={"reassoc", "contract"})(function)
 

@@ -16,13 +16,15 @@ _WANTED_SHRINKAGE = 0.7
 
 @kernel
 def _aggregate(
-    edges: tuple, inverse: np.ndarray, outside: np.ndarray, kept: np.ndarray, least: float
-) -> np.ndarray:
+    edges: tuple,
+    inverse: np.ndarray,
+    outside: np.ndarray,
+    kept: np.ndarray,
+    least: float,
+    groups: np.ndarray,
+    sizes: np.ndarray,
+) -> None:
     starts, stops, columns, weights = edges
-    groups = np.empty(len(kept), np.int32)
-    sizes = np.empty(len(kept), np.int32)
-    for i in range(len(kept)):
-        groups[i], sizes[i] = DROPPED, 0
     count = 0
     for i in range(len(kept)):
         if groups[i] != DROPPED or not kept[i]:
@@ -41,7 +43,6 @@ def _aggregate(
             count += 1
         groups[i] = groups[partner]
         sizes[groups[i]] += partner != i
-    return groups
 
 
 def aggregate(part: Table, excess: np.ndarray, inverse: np.ndarray) -> np.ndarray:
@@ -54,7 +55,8 @@ def aggregate(part: Table, excess: np.ndarray, inverse: np.ndarray) -> np.ndarra
     outside[part["boundary"]] = np.maximum.reduceat(outer.data, outer.indptr[part["boundary"]])
     edges = tuple(map(frozen, Edges.of(part["inner"])))
     for least in (_LEAST_STRENGTH, 0.0):
-        groups = _aggregate(edges, inverse, 2 * outside * inverse, kept, least)
+        groups, sizes = np.full(len(kept), DROPPED, np.int32), np.zeros(len(kept), np.int32)
+        _aggregate(edges, inverse, 2 * outside * inverse, kept, least, groups, sizes)
         if groups.max() < _WANTED_SHRINKAGE * len(groups):
             break
     return groups
@@ -83,10 +85,10 @@ def coarsen(
     S = sparse.csr_array((members.shape[0], size), dtype=np.float32)
     for edges, targets in ((part["inner"], ids), (part["outer"], halo_ids)):
         excess = excess + edges @ (targets == DROPPED).astype(np.float32)
-        # Numbered anew, since SciPy's product needs memory for every column.
-        used, local = np.unique(np.append(targets, DROPPED), return_inverse=True)
-        merged = members @ edges @ membership(local[:-1] - 1) if len(used) > 1 else S
-        if merged is not S:
+        if (targets != DROPPED).any():
+            # Numbered anew, since SciPy's product needs memory for every column.
+            used, local = np.unique(np.append(targets, DROPPED), return_inverse=True)
+            merged = members @ edges @ membership(local[:-1] - 1)
             S = S + sparse.csr_array(
                 (merged.data, used[1:][merged.indices], merged.indptr), S.shape
             )

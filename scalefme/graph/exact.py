@@ -78,15 +78,14 @@ def _offer_tile(
     distances: np.ndarray,
     ids: np.ndarray,
     mutual: bool,
+    scratch: tuple,
 ) -> None:
     """Offer each pair to its query's list and, if `mutual`, to its base row's list too."""
     width, last = products.shape[1], distances.shape[1] - 1
     norms = base_norms[left : left + width]
-    limits = np.full(width, -np.inf, products.dtype)
-    for j in range(width if mutual else 0):
-        limits[j] = distances[left + j, last]
-    flags = np.zeros((width + 7) // 8 * 8, np.uint8)
-    words = flags.view(np.uint64)
+    limits, flags, words = scratch
+    for j in range(width):
+        limits[j] = distances[left + j, last] if mutual else -np.inf
     for i in range(products.shape[0]):
         row, line, norm = top + i, products[i], query_norms[top + i]
         limit = distances[row, last]
@@ -137,10 +136,12 @@ def search_tiles(
     ids = np.full((len(norms), k), MISSING, np.int32)
     tile = _SPARSE_TILE if sparse.issparse(base) else _TILE
     for left in range(0, base.shape[0], tile):
-        multiply = multiplier(base[left : left + tile])
+        multiply, width = multiplier(base[left : left + tile]), min(tile, base.shape[0] - left)
+        words = np.zeros(-(-width // 8), np.uint64)
+        scratch = np.empty(width, norms.dtype), words.view(np.uint8), words
         for top in reversed(range(0, left + 1 if mutual else len(norms), tile)):
             products = multiply(queries[top : top + tile], mutual and top == left)
-            _offer_tile(products, top, left, norms, base_norms, distances, ids, mutual)
+            _offer_tile(products, top, left, norms, base_norms, distances, ids, mutual, scratch)
     return ids, distances
 
 
@@ -192,23 +193,30 @@ def squared_distances(queries: Matrix, base: Matrix, ids: np.ndarray) -> np.ndar
 
 @kernel
 def _best_candidates(
-    owners: np.ndarray, ids: np.ndarray, distances: np.ndarray, n_owners: int, k: int
-) -> tuple[np.ndarray, np.ndarray]:
-    best = np.full((n_owners, k), np.inf)
-    places = np.full((n_owners, k), MISSING, np.int64)
-    flat = ids.ravel()
+    owners: np.ndarray,
+    flat: np.ndarray,
+    distances: np.ndarray,
+    best: np.ndarray,
+    places: np.ndarray,
+) -> None:
+    k = best.shape[1]
     for i in range(len(owners)):
         owner = owners[i]
-        for slot in range(ids.shape[1]):
+        for slot in range(k):
             new = distances[i, slot] < best[owner, k - 1]
             for held in range(k if new else 0):
-                new &= places[owner, held] == MISSING or flat[places[owner, held]] != ids[i, slot]
+                new &= (
+                    places[owner, held] == MISSING
+                    or flat[places[owner, held]] != flat[i * k + slot]
+                )
             if new:
-                _insert(best, places, owner, distances[i, slot], i * ids.shape[1] + slot)
-    return best, places
+                _insert(best, places, owner, distances[i, slot], i * k + slot)
 
 
 def merge_lists(lists: Table, owners: np.ndarray, n_owners: int) -> tuple[np.ndarray, np.ndarray]:
     """Each owner's least "squares" to distinct "neighbors", and their flat places in `lists`."""
     ids, squares = frozen(lists["neighbors"]), frozen(lists["squares"])
-    return _best_candidates(owners.astype(np.int64), ids, squares, int(n_owners), ids.shape[1])
+    shape = (n_owners, ids.shape[1])
+    best, places = np.full(shape, np.inf), np.full(shape, MISSING, np.int64)
+    _best_candidates(owners.astype(np.int64), ids.ravel(), squares, best, places)
+    return best, places

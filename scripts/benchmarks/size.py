@@ -14,7 +14,7 @@ from scripts.benchmarks.watching import run_command
 CASES = {
     "wide": (write_manifold, 3_000_000, 784, "2.5GB", "fme", 45),
     "tall": (write_manifold, 10_000_000, 32, "8GB", "fme", 20),
-    "fmeu": (write_manifold, 1_000_000, 784, "2.5GB", "fmeu --n-components 10", 15),
+    "fmeu": (write_manifold, 1_000_000, 32, "2.5GB", "fmeu --n-components 10", 4),
     "sparse": (write_documents, 500_000, 100_000, "2.5GB", "fme", 3),
 }
 

@@ -3,10 +3,12 @@
 from collections import Counter
 
 import pytest
+from threadpoolctl import threadpool_info, threadpool_limits
 
 from scalefme import FME, knn_graph
 from scalefme.data import zarr_reading
 from scalefme.engine import execution
+from scalefme.engine.tasks import Blocks
 from scalefme.fme import features
 from tests.oracles import assert_close
 from tests.samples import sheet, store
@@ -77,3 +79,13 @@ def test_a_refit_on_a_kept_graph_repeats_nothing_that_labels_do_not_change():
     assert {"order rows", "moments", "roughness"} <= set(first._seconds)
     assert not {"order rows", "moments", "roughness", "graph: search"} & set(second._seconds)
     assert_close(second.embedding_, FME(mu=1, gamma=1, tol=1e-9).fit(X, more).embedding_)
+
+
+def blas_threads(_):
+    return {pool["num_threads"] for pool in threadpool_info() if pool["user_api"] == "blas"}
+
+
+def test_a_task_runs_one_blas_thread_and_leaves_the_callers_alone(anywhere):
+    with threadpool_limits(2):
+        assert execution.gather(blas_threads, Blocks(range(4))) == [{1}] * 4
+        assert blas_threads(None) == {2}
