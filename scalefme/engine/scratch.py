@@ -36,14 +36,19 @@ class Piece(Shard):
 
     def read(self) -> Table:
         fs, path = url_to_fs(self.url)
+        # NumPy asks for huge pages. Filling fresh small ones took longer than the copy itself.
+        data = np.empty(self.stop - self.start, np.uint8)
         try:
-            data = fs.cat_file(path, self.start, self.stop)
+            with fs.open(path, "rb", cache_type="none") as file:
+                file.seek(self.start)
+                size = file.readinto(data.data)
         except FileNotFoundError:
             raise FileNotFoundError(
                 f"{self.url} is gone. A lazy result lasts only as long as its work folder: "
                 "call save() first to keep it."
             ) from None
-        if google_crc32c.value(data) != self.checksum:
+        data.flags.writeable = False
+        if size != len(data) or google_crc32c.value(data) != self.checksum:
             raise OSError(f"{self.url} is damaged: delete its work folder and run again.")
         return tables.decode(data)
 
@@ -96,7 +101,7 @@ class Folder(Scratch):
         with fs.open(f"{path}/{name}", "wb") as file:
             for table in contents:
                 data = tables.encode(table)
-                file.write(data)
+                file.write(data.data)
                 stop = start + len(data)
                 pieces.append(Piece(f"{self.url}/{name}", start, stop, google_crc32c.value(data)))
                 start = stop

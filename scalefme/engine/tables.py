@@ -59,27 +59,30 @@ def n_bytes(column: Matrix) -> int:
     return sum(part.nbytes for part in _parts(column))
 
 
-def encode(table: Table) -> bytes:
-    """A JSON header, then the raw arrays. Unlike a pickle, reading it runs no code."""
+def encode(table: Table) -> np.ndarray:
+    """A JSON header after its length, then the raw arrays. Unlike a pickle, reading it runs no code."""
     header = {
         name: [np.shape(column), [(part.dtype.str, part.size) for part in _parts(column)]]
         for name, column in table.items()
     }
-    buffers: list[Any] = [json.dumps(header).encode() + b"\n"]
+    text = json.dumps(header).encode()
+    buffers: list[Any] = [len(text).to_bytes(8, "little") + text]
     size = len(buffers[0])
     for column in table.values():
         for part in _parts(column):
             padding = -size % _ALIGNMENT
             buffers += [bytes(padding), part.ravel().view(np.uint8)]
             size += padding + part.nbytes
-    return b"".join(buffers)
+    data = np.concatenate([np.frombuffer(buffer, np.uint8) for buffer in buffers])
+    data.flags.writeable = False
+    return data
 
 
-def decode(data: bytes) -> Table:
+def decode(data: np.ndarray) -> Table:
     """The inverse of `encode`. The arrays are read-only views of `data`."""
-    offset = data.index(b"\n") + 1
+    offset = 8 + int.from_bytes(bytes(data[:8]), "little")
     table = {}
-    for name, (shape, layout) in json.loads(data[:offset]).items():
+    for name, (shape, layout) in json.loads(bytes(data[8:offset])).items():
         parts = []
         for dtype, size in layout:
             offset += -offset % _ALIGNMENT
