@@ -10,6 +10,12 @@ from typing import Any, NamedTuple
 import click
 
 _LEAST_WORKER_BYTES = 600_000_000
+_WORKER_SETTINGS = {
+    # Dask would return each freed array to the system, and every iteration would fault it in again.
+    "distributed.nanny.pre-spawn-environ.MALLOC_TRIM_THRESHOLD_": 2**25,
+    "distributed.nanny.pre-spawn-environ.MALLOC_MMAP_THRESHOLD_": 2**23,
+    "distributed.worker.profile.enabled": False,  # only the dashboard reads it
+}
 _OPTIONS = [
     click.option(
         "--workers",
@@ -52,6 +58,7 @@ def _connected(
 
 
 def local_cluster(workers: int, memory_limit: str | None) -> Any:
+    import dask.config
     import psutil
     from dask.utils import parse_bytes
     from distributed import LocalCluster
@@ -62,17 +69,18 @@ def local_cluster(workers: int, memory_limit: str | None) -> Any:
             f"Each worker would get {limit:,} bytes, and needs 600MB: raise --memory-limit (as in "
             "4GB), or start fewer --workers."
         )
-    return LocalCluster(
-        n_workers=workers,
-        threads_per_worker=1,
-        memory_limit=limit,
-        host="127.0.0.1",
-        dashboard_address="127.0.0.1:0",
-        scheduler_kwargs={"dashboard": False},
-        silence_logs=logging.ERROR,
-        # Ctrl-C reaches the workers too. They leave it to the client, which shuts them down.
-        preload=["import signal\nsignal.signal(signal.SIGINT, signal.SIG_IGN)"],
-    )
+    with dask.config.set(_WORKER_SETTINGS):
+        return LocalCluster(
+            n_workers=workers,
+            threads_per_worker=1,
+            memory_limit=limit,
+            host="127.0.0.1",
+            dashboard_address="127.0.0.1:0",
+            scheduler_kwargs={"dashboard": False},
+            silence_logs=logging.ERROR,
+            # Ctrl-C reaches the workers too. They leave it to the client, which shuts them down.
+            preload=["import signal\nsignal.signal(signal.SIGINT, signal.SIG_IGN)"],
+        )
 
 
 class Run(NamedTuple):

@@ -31,7 +31,7 @@ def _write_csv(url: str, results: dict[str, Column]) -> None:
     header = [] if "ids" in results else ["id"]
     for name in names:
         shape = results[name].row_shape
-        header += [f"{name}_{i}" for i in range(shape[0])] if shape else [_HEADERS.get(name, name)]
+        header += ["_".join(map(str, [_HEADERS.get(name, name), *at])) for at in np.ndindex(shape)]
     table = side_by_side(*(as_table(results[name], name) for name in reversed(names)))
     with fsspec.open(url, "wt", encoding="utf-8", newline="") as file:
         writer = csv.writer(file)

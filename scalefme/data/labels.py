@@ -116,9 +116,12 @@ def _check_flat(shape: tuple) -> None:
         raise ValueError(f"y should be a 1d array, with one label a row; its shape is {shape}.")
 
 
-def _open(job: Job, y: Any, source: Source, bounds: np.ndarray) -> Sharded:
-    if isinstance(y, Mapping):
-        return _from_mapping(y, source, bounds)
+def _bounds(n_rows: int) -> np.ndarray:
+    return even_bounds(n_rows, -(-n_rows // MOST_SHARD_ROWS))
+
+
+def label_table(job: Job, y: Any) -> Sharded:
+    """An array of labels, or its path, as shards of `plain_labels`."""
     if is_path(y) or is_instance(y, "zarr", "Array"):
         from scalefme.data.zarr_reading import open_store, stored_column
 
@@ -141,8 +144,7 @@ def _open(job: Job, y: Any, source: Source, bounds: np.ndarray) -> Sharded:
     if values.shape[1:] == (1,):
         values = column_or_1d(values, warn=True)
     _check_flat(values.shape)
-    table = Sharded.of(plain_labels(values))
-    return table.recut(bounds) if len(table) == bounds[-1] else table
+    return Sharded.of(plain_labels(values)).recut(_bounds(len(values)))
 
 
 def _classes_in(table: Table) -> np.ndarray:
@@ -162,20 +164,31 @@ def _tally(table: Table, start: int, n_classes: int) -> tuple[np.ndarray, int]:
 
 
 def open_labels(job: Job, y: Any, source: Source, n_rows: int, least_classes: int = 2) -> Labels:
+    """The labels of the `n_rows` rows of `source`. With no `least_classes`, there may be none."""
     y = source.y if y is None else y
+    if y is None and not least_classes:
+        y = {}
     if y is None:
         raise ValueError(
             "This method requires y to be passed, but the target y is None: give labels "
             "(--labels), or store them as the array y beside X."
         )
-    table = _open(job, y, source, even_bounds(n_rows, -(-n_rows // MOST_SHARD_ROWS)))
+    if isinstance(y, Mapping):
+        table = _from_mapping(y, source, _bounds(n_rows))
+    else:
+        table = label_table(job, y)
     if len(table) != n_rows:
         raise ValueError(f"X and y have different lengths: X has {n_rows} rows, y {len(table)}.")
+    return encode_labels(job, table, least_classes)
+
+
+def encode_labels(job: Job, table: Sharded, least_classes: int) -> Labels:
+    """Find the classes in a `label_table`."""
     table = job.reachable(table)
     found = [classes for classes in gather(_classes_in, table.blocks) if len(classes)]
-    if not found:
+    if least_classes and not found:
         raise ValueError('y has no labels: every row is -1, NaN, None or "".')
-    classes = np.unique(np.concatenate(found))
+    classes = np.unique(np.concatenate(found or [np.zeros(0, np.int64)]))
     if len(classes) < least_classes:
         raise ValueError(f"y has only one class, {classes.tolist()[0]!r}: label at least two.")
     if len(classes) > MOST_CLASSES:

@@ -10,20 +10,7 @@ from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
 import scalefme
-from scalefme.data.columns import Column, as_array
-
-
-class PerRow:
-    """A fitted attribute with one entry for each training row."""
-
-    def __init__(self, name: str) -> None:
-        self.name = name
-
-    def __get__(self, estimator: Any, owner: type | None = None) -> Any:
-        if estimator is None:
-            return self
-        check_is_fitted(estimator)
-        return as_array(estimator._per_row[self.name])
+from scalefme.data.columns import Column
 
 
 def _plain(value: Any) -> Any:
@@ -52,40 +39,30 @@ def _is_array(value: Any) -> bool:
     return isinstance(value, Column | np.ndarray) or sparse.issparse(value)
 
 
-class Estimator(BaseEstimator):
-    """An estimator whose fitted state is its attributes that end in `_`, and two dictionaries."""
+def save_model(estimator: Any, path: Any, overwrite: bool) -> None:
+    from scalefme.data.zarr_writing import new_store, write_array
 
-    _per_row: dict[str, Any]  # arrays in the input's row order
-    _state: dict[str, Any]  # what predictions need beyond the public attributes
-
-    def save(self, path: Any, *, overwrite: bool = False) -> None:
-        """Write the fitted estimator as a zarr group, which `scalefme.load` reads.
-
-        The path holds either the complete result or what it held before, even if writing fails.
-        """
-        from scalefme.data.zarr_writing import new_store, write_array
-
-        check_is_fitted(self)
-        fitted = {name: value for name, value in vars(self).items() if name.endswith("_")}
-        entries = (
-            self._per_row
-            | {f"fitted/{name}": value for name, value in fitted.items()}
-            | {f"state/{name}": value for name, value in self._state.items()}
-        )
-        arrays = {name: value for name, value in entries.items() if _is_array(value)}
-        parameters = self.get_params() | {"workdir": None}  # it belongs to the fit's machines
-        description = {
-            "estimator": type(self).__name__,
-            "parameters": {name: _plain(value) for name, value in parameters.items()},
-            "scalars": {name: _plain(entries[name]) for name in entries if name not in arrays},
-            "arrays": {
-                name: {"dtype": value.dtype.str, "lazy": isinstance(value, Column)}
-                for name, value in arrays.items()
-            },
-        }
-        with new_store(path, overwrite, "model", description) as group:
-            for name, value in arrays.items():
-                write_array(group, name, value)
+    check_is_fitted(estimator)
+    fitted = {name: value for name, value in vars(estimator).items() if name.endswith("_")}
+    entries = (
+        estimator._per_row
+        | {f"fitted/{name}": value for name, value in fitted.items()}
+        | {f"state/{name}": value for name, value in estimator._state.items()}
+    )
+    arrays = {name: value for name, value in entries.items() if _is_array(value)}
+    parameters = estimator.get_params() | {"workdir": None}  # it belongs to the fit's machines
+    description = {
+        "estimator": estimator._namespace + type(estimator).__name__,
+        "parameters": {name: _plain(value) for name, value in parameters.items()},
+        "scalars": {name: _plain(entries[name]) for name in entries if name not in arrays},
+        "arrays": {
+            name: {"dtype": value.dtype.str, "lazy": isinstance(value, Column)}
+            for name, value in arrays.items()
+        },
+    }
+    with new_store(path, overwrite, "model", description) as group:
+        for name, value in arrays.items():
+            write_array(group, name, value)
 
 
 def load_model(path: Any) -> Any:
@@ -93,8 +70,10 @@ def load_model(path: Any) -> Any:
 
     group, description = open_ours(path, "model")
     name = description["estimator"]
-    kind = getattr(scalefme, name) if name in scalefme.__all__ else None
-    if not (isinstance(kind, type) and issubclass(kind, Estimator)):
+    kind: Any = scalefme
+    for part in name.split("."):
+        kind = getattr(kind, part) if part in getattr(kind, "__all__", ()) else None
+    if not (isinstance(kind, type) and issubclass(kind, BaseEstimator)):
         raise ValueError(f"{path} holds a {name!r}, which this scalefme does not have.")
     parameters = {name: _restored(value) for name, value in description["parameters"].items()}
     estimator = kind(**parameters)

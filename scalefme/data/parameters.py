@@ -38,3 +38,10 @@ def draw_seed(random_state: Any) -> int:
     if isinstance(random_state, np.random.RandomState):
         return int(random_state.randint(2**31))
     return check_integer("random_state", random_state, 0, 2**32 - 1)
+
+
+def auto_or_number(name: str, value: Any, *, zero: bool = False) -> float | None:
+    """None for "auto"."""
+    return (
+        None if isinstance(value, str) and value == "auto" else check_number(name, value, zero=zero)
+    )

@@ -115,7 +115,7 @@ class Source:
             table = spill(job, self.data, replace(self, data=None).tidy, rows)
         else:
             table = job.reachable(self.shards(job.resources))
-        _check_shape((len(table), self.shape[1]))
+        _check_shape((len(table), *self.shape[1:]), len(self.shape))
         return Rows(table, self.shape[1], self.dtype, self.sparse, self.row_bytes)
 
     def shards(self, resources: Resources) -> Sharded:
@@ -125,8 +125,10 @@ class Source:
         return self.data.column("X", resources).table.map(_tidy, self.dtype)
 
 
-def _check_shape(shape: tuple) -> None:
-    if len(shape) != 2:
+def _check_shape(shape: tuple, ndim: int) -> None:
+    if ndim == 3 and (len(shape) != 3 or shape[1] != shape[2]):
+        raise ValueError(f"X must be a stack of square matrices, (n, D, D); its shape is {shape}.")
+    if len(shape) != ndim:
         raise ValueError(f"X must have one row a sample, in two dimensions; its shape is {shape}.")
     if 0 in shape:
         raise ValueError(f"X is empty: its shape is {shape}.")
@@ -134,7 +136,7 @@ def _check_shape(shape: tuple) -> None:
         raise ValueError(f"X has {shape[0]:,} rows; the limit is {MOST_ROWS:,}.")
 
 
-def _open_zarr(node: Any) -> Source:
+def _open_zarr(node: Any, ndim: int) -> Source:
     import zarr
 
     from scalefme.data.zarr_reading import StoredMatrix, stored_column
@@ -147,7 +149,7 @@ def _open_zarr(node: Any) -> Source:
         ids = stored_column(node["ids"], "ids") if "ids" in node else None
         node = node["X"]
     matrix = StoredMatrix.of(node)
-    _check_shape(matrix.shape)
+    _check_shape(matrix.shape, ndim)
     if ids is not None and ids.shape != matrix.shape[:1]:
         raise ValueError(f"X has {matrix.shape[0]} rows, and ids has shape {ids.shape}.")
     dtype = working_dtype(matrix.data.dtype)
@@ -155,44 +157,46 @@ def _open_zarr(node: Any) -> Source:
     return Source(matrix, matrix.shape, dtype, is_sparse, matrix.row_bytes, False, y, ids)
 
 
-def _open_dask(array: Any) -> Source:
-    _check_shape(array.shape)
+def _open_dask(array: Any, ndim: int) -> Source:
+    _check_shape(array.shape, ndim)
     dtype = working_dtype(array.dtype)
     is_sparse = sparse.issparse(array._meta)
     # How full sparse blocks are is unknown until they are computed.
-    entries = min(array.shape[1], 256) if is_sparse else array.shape[1]
+    entries = min(array.shape[1], 256) if is_sparse else math.prod(array.shape[1:])
     return Source(array, array.shape, dtype, is_sparse, entries * max(4, dtype.itemsize), False)
 
 
-def _open_memory(X: Any) -> Source:
+def _open_memory(X: Any, ndim: int) -> Source:
     from sklearn.utils import check_array
 
     if np.ma.is_masked(X):
         raise ValueError("X has masked entries: fill them in first.")
-    X = check_array(X, accept_sparse="csr", ensure_all_finite=False, input_name="X")
-    _check_shape(X.shape)
+    shapes = {"ensure_2d": ndim == 2, "allow_nd": ndim == 3}
+    X = check_array(X, accept_sparse="csr", ensure_all_finite=False, input_name="X", **shapes)
+    _check_shape(X.shape, ndim)
     dtype = working_dtype(X.dtype)
-    entries = 2 * X.nnz / X.shape[0] + 1 if sparse.issparse(X) else X.shape[1]
+    entries = 2 * X.nnz / X.shape[0] + 1 if sparse.issparse(X) else X[0].size
     return Source(X, X.shape, dtype, sparse.issparse(X), entries * max(4, dtype.itemsize), True)
 
 
-def open_source(X: Any) -> Source:
+def open_source(X: Any, ndim: int = 2) -> Source:
+    """Rows of features or, in three dimensions, square matrices."""
     if isinstance(X, Source):
         return X
     names = list(getattr(X, "columns", ()))
     named = names and all(isinstance(name, str) for name in names)
-    return replace(_open(X), names=np.array(names, dtype=object) if named else None)
+    return replace(_open(X, ndim), names=np.array(names, dtype=object) if named else None)
 
 
-def _open(X: Any) -> Source:
+def _open(X: Any, ndim: int) -> Source:
     if is_path(X):
         from scalefme.data.zarr_reading import open_store
 
-        return _open_zarr(open_store(X))
+        return _open_zarr(open_store(X), ndim)
     if is_instance(X, "zarr", "Array") or is_instance(X, "zarr", "Group"):
-        return _open_zarr(X)
+        return _open_zarr(X, ndim)
     if is_instance(X, "dask.dataframe", "DataFrame"):
-        return _open_dask(X.to_dask_array())
+        return _open_dask(X.to_dask_array(), ndim)
     if is_instance(X, "dask.array", "Array"):
-        return _open_dask(X)
-    return _open_memory(X)
+        return _open_dask(X, ndim)
+    return _open_memory(X, ndim)

@@ -9,7 +9,7 @@ from scalefme.data.sources import Rows
 from scalefme.engine.execution import compute
 from scalefme.engine.kernels import frozen, kernel
 from scalefme.engine.shards import split_rows
-from scalefme.engine.tables import Matrix, Table, stack
+from scalefme.engine.tables import Matrix, Table, dense, stack
 from scalefme.engine.tasks import map_blocks, tree_reduce
 
 _SAMPLE_BYTES = 2**26
@@ -24,6 +24,7 @@ class Survey:
     checksum: int
     sample: Matrix
     sample_rows: np.ndarray
+    negative: tuple[int, int] | None  # the row and column of the first negative entry
 
     @property
     def fingerprint(self) -> str:
@@ -96,11 +97,19 @@ def _scan_sparse(X: Matrix, keys: np.ndarray) -> tuple[np.ndarray, np.ndarray, n
 
 
 def row_hashes(X: Matrix) -> np.ndarray:
-    return _scan_sparse(X, _column_keys(X))[2]
+    keys = _column_keys(X)
+    return (_scan_sparse(X, keys) if sparse.issparse(X) else _scan(frozen(X), keys))[2]
 
 
 def _column_keys(X: Matrix) -> np.ndarray:
     return _scramble(np.arange(X.shape[1], dtype=np.uint64)) | np.uint64(1)
+
+
+def _first_negative(X: Matrix, start: int) -> tuple[int, int] | None:
+    if X.dtype.kind == "u" or X.min() >= 0:
+        return None
+    row = int(np.argmax(dense(X.min(axis=1)) < 0))
+    return start + row, int(np.argmax(dense(X[[row]]) < 0))
 
 
 def _survey_shard(table: Table, start: int, sampled: np.ndarray) -> Survey:
@@ -118,7 +127,8 @@ def _survey_shard(table: Table, start: int, sampled: np.ndarray) -> Survey:
         raise ValueError(f"Column {column} of X is too large to square: scale it down.")
     squares = np.maximum(squares - sums**2 / count, 0)
     mean = origin + sums / count
-    return Survey(count, mean, squares, checksum(hashes, start), X[sampled], start + sampled)
+    sample, negative = (X[sampled], start + sampled), _first_negative(X, start)
+    return Survey(count, mean, squares, checksum(hashes, start), *sample, negative)
 
 
 def _merge(*parts: Survey) -> Survey:
@@ -132,6 +142,7 @@ def _merge(*parts: Survey) -> Survey:
         sum(part.checksum for part in parts) % 2**64,
         stack([part.sample for part in parts]),
         np.concatenate([part.sample_rows for part in parts]),
+        next((part.negative for part in parts if part.negative), None),
     )
 
 

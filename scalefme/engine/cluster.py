@@ -87,8 +87,10 @@ class Resources:
     def shard_bounds(self, n_rows: int, row_bytes: float) -> np.ndarray:
         return even_bounds(n_rows, math.ceil(n_rows / self.shard_rows(n_rows, row_bytes)))
 
-    def partition_bounds(self, n_rows: int, n_columns: int) -> np.ndarray:
+    def partition_bounds(
+        self, n_rows: int, n_columns: int, least_rows: int = _LEAST_PARTITION_ROWS
+    ) -> np.ndarray:
         """The row ranges of a solver's state: one a thread, and more only to fit memory."""
         rounds = math.ceil(n_rows * max(n_columns, 10) / _MOST_PARTITION_ENTRIES / self.threads)
-        count = min(rounds * self.threads, n_rows // _LEAST_PARTITION_ROWS)
+        count = min(rounds * self.threads, n_rows // least_rows)
         return even_bounds(n_rows, setting("partitions") or count)

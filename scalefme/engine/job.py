@@ -1,5 +1,6 @@
 """One fit's surroundings: resources, progress, scratch space, and stages that can be resumed."""
 
+import copy
 import hashlib
 import uuid
 from collections.abc import Callable, Iterator
@@ -128,6 +129,12 @@ class Job:
         if abandoned := self.recall("scratch"):
             self._workdir.child(f"scalefme-scratch/{uuid.UUID(abandoned).hex}").remove()
         self.record("scratch", self._name, self._stages)
+
+    def part(self, name: str) -> "Job":
+        """A quiet job inside this one, with scratch space of its own and no stages to resume."""
+        part = copy.copy(self)
+        part.scratch, part.progress, part._stages = self.scratch.child(name), Progress(False), None
+        return part
 
     def recall(self, name: str) -> Any:
         """What an earlier job recorded under `name`, if anything."""

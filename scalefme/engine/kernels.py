@@ -12,7 +12,8 @@ def kernel(function: Callable) -> Callable:
     Kernels take their output and scratch arrays as arguments: allocating is slow to compile.
     """
     # Reordering sums lets them vectorise; infinity and NaN keep their meaning.
-    return numba.njit(nogil=True, cache=True, fastmath={"reassoc", "contract"})(function)
+    fastmath = {"reassoc", "contract"}
+    return numba.njit(nogil=True, cache=True, fastmath=fastmath, error_model="numpy")(function)
 
 
 def frozen(array: np.ndarray) -> np.ndarray:

@@ -2,7 +2,8 @@
 
 Each converts a few rows at a time into a tile that stays in the cache, so X is read once and never
 copied. With AVX-512 the same loop also serves the neighbour search, since OpenBLAS falls back to
-half-width kernels on processors that it does not know.
+half-width kernels on processors that it does not know. Without, the registers hold only a thin
+product in float32, and the tiles of the others go to the BLAS.
 """
 
 from collections.abc import Iterator
@@ -81,11 +82,29 @@ def _add_upper_gram(tile: np.ndarray, out: np.ndarray) -> None:
             _add_panel(rows.T[: min(column + step, len(out))], rows, column, out, column, zero)
 
 
-def _tiles(X: np.ndarray, origin: np.ndarray, factor: float, dtype: type) -> Iterator[tuple]:
+def _add_product(A: np.ndarray, W: np.ndarray, out: np.ndarray) -> None:
+    if lanes.HAS_WIDE_VECTORS or W.dtype == np.float32:
+        _add_thin_product(A, W, out)
+    else:
+        out += A[:, : len(W)] @ W
+
+
+def _moments(V: np.ndarray, B: np.ndarray, width: int) -> np.ndarray:
+    if not lanes.HAS_WIDE_VECTORS:
+        return V.T @ B[:, :width]
+    out = np.zeros((V.shape[1], width), V.dtype)
+    _add_moments(V, B, out)
+    return out
+
+
+def _tiles(
+    X: np.ndarray, origin: np.ndarray, factor: float, dtype: type, least_rows: int = 0
+) -> Iterator[tuple]:
     """Ranges of rows, and [(X - origin) * factor, 1, ...] for each, in one reused buffer."""
     # An odd number of cache lines, or the rows of a column would compete for the same few.
     width = (X.shape[1] // 32 + 1) * 32 + 64 // np.dtype(dtype).itemsize
     step = max(1, _CACHE_BYTES // (width * np.dtype(dtype).itemsize * _TILE_ROWS)) * _TILE_ROWS
+    step = max(step, least_rows)
     X, origin, tile = frozen(X), frozen(origin), np.ones((min(step, len(X)), width), dtype)
     for start in range(0, len(X), step):
         rows = X[start : start + step]
@@ -108,11 +127,11 @@ def expand(X: np.ndarray, origin: np.ndarray, factor: float, W: np.ndarray) -> n
     out, dtype = np.zeros((len(X), W.shape[1]), W.dtype), W.dtype.type
     if _is_usable_as_it_is(X, origin, factor, dtype):
         out -= factor * origin @ W
-        _add_thin_product(frozen(X), frozen(W * dtype(factor)), out)
+        _add_product(frozen(X), frozen(W * dtype(factor)), out)
         return out
     W = frozen(W)
     for rows, tile in _tiles(X, origin, factor, dtype):
-        _add_thin_product(tile, W, out[rows])
+        _add_product(tile, W, out[rows])
     return out
 
 
@@ -123,9 +142,7 @@ def reduce(
     V, total = frozen(V.astype(dtype, copy=False)), np.zeros((V.shape[1], X.shape[1]))
     direct = _is_usable_as_it_is(X, origin, factor, dtype)
     for rows, tile in _runs(X) if direct else _tiles(X, origin, factor, dtype):
-        out: np.ndarray = np.zeros(total.shape, dtype)
-        _add_moments(V[rows], tile, out)
-        total += out
+        total += _moments(V[rows], tile, X.shape[1])
     return (
         factor * (total.T - np.outer(origin, V.sum(axis=0, dtype=np.float64)))
         if direct
@@ -136,8 +153,11 @@ def reduce(
 def gram(X: np.ndarray, origin: np.ndarray, factor: float, dtype: type) -> np.ndarray:
     """Z'Z for Z = [(X - origin) * factor, 1], in `dtype`."""
     out: np.ndarray = np.zeros((X.shape[1] + 1,) * 2, dtype)
-    for _, tile in _tiles(X, origin, factor, dtype):
-        _add_upper_gram(tile, out)
+    for _, tile in _tiles(X, origin, factor, dtype, 0 if lanes.HAS_WIDE_VECTORS else _SUMMED_ROWS):
+        if lanes.HAS_WIDE_VECTORS:
+            _add_upper_gram(tile, out)
+        else:
+            out += tile[:, : len(out)].T @ tile[:, : len(out)]
     return np.triu(out) + np.triu(out, 1).T
 
 

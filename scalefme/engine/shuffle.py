@@ -1,7 +1,8 @@
 """The shuffle: each task writes one run sorted by target, and each target reads its ranges."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -97,6 +98,30 @@ def permute(scratch: Scratch, blocks: Blocks, places: Blocks, bounds: np.ndarray
     """Move each row to the place given for it. The result reads from `scratch`."""
     received = shuffle(scratch, fuse_blocks(_route_to_place, blocks, places, bounds), len(bounds))
     return Sharded(bounds, list(received.values())).map(_sort_by_place)
+
+
+def places_by_key(keys: np.ndarray, first_places: np.ndarray) -> np.ndarray:
+    """Consecutive places for the rows of each key."""
+    places = np.empty(len(keys), np.int32)
+    for key, rows in group(keys).items():
+        places[rows] = first_places[key] + np.arange(len(rows))
+    return places
+
+
+def first_places(counts: Sequence[np.ndarray]) -> tuple[np.ndarray, Blocks]:
+    """From each block's count of each key: the keys' bounds, and where each block's rows begin."""
+    bounds = np.cumsum([0, *np.sum(counts, axis=0)])
+    return bounds, Blocks(bounds[:-1] + np.cumsum(counts, axis=0) - counts)
+
+
+def sort_by_key(
+    scratch: Scratch, table: Sharded, keys: Blocks, n_keys: int
+) -> tuple[Sharded, np.ndarray]:
+    """A stable sort by small whole numbers. Gives the rows, and the bounds of each key's."""
+    keys = keys.detached().cached()
+    bounds, firsts = first_places(gather(partial(np.bincount, minlength=n_keys), keys))
+    places = fuse_blocks(places_by_key, keys, firsts)
+    return permute(scratch, table.blocks, places, table.bounds), bounds
 
 
 def _route_requests(wanted: np.ndarray, asker: int, bounds: np.ndarray) -> Routed:

@@ -60,7 +60,7 @@ def n_bytes(column: Matrix) -> int:
 
 
 def encode(table: Table) -> np.ndarray:
-    """A JSON header after its length, then the raw arrays. Unlike a pickle, reading it runs no code."""
+    """A JSON header after its length, then raw arrays. Unlike a pickle, reading it runs no code."""
     header = {
         name: [np.shape(column), [(part.dtype.str, part.size) for part in _parts(column)]]
         for name, column in table.items()

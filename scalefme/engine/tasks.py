@@ -110,7 +110,9 @@ def tree_reduce(combine: Callable, blocks: Blocks) -> Node:
 
 
 def add(*terms: Any) -> Any:
-    """The sum of numbers or arrays, or of tuples of them entry by entry."""
+    """The sum of numbers or arrays, or of tuples or tables of them entry by entry."""
+    if isinstance(terms[0], dict):
+        return {name: add(*(term[name] for term in terms)) for name in terms[0]}
     if isinstance(terms[0], tuple):
         return tuple(add(*entries) for entries in zip(*terms, strict=True))
     return sum(terms[1:], start=terms[0])

@@ -8,16 +8,16 @@ import numpy as np
 from sklearn.base import ClassifierMixin
 
 from scalefme.data.columns import as_array
-from scalefme.data.labels import UNLABELLED, class_names, open_labels, with_blank
-from scalefme.data.model_file import PerRow
+from scalefme.data.estimator import PerRow, estimator
+from scalefme.data.labels import UNLABELLED, class_names, open_labels
 from scalefme.data.parameters import check_choice
 from scalefme.engine.execution import map_reduce
-from scalefme.engine.tables import Table
 from scalefme.engine.tasks import fuse_blocks
 from scalefme.engine.threads import single_threaded
-from scalefme.fme.base import ManifoldEstimator, estimator
+from scalefme.fme import answers
+from scalefme.fme.base import ManifoldEstimator
 from scalefme.fme.calibration import Softmax, calibrate
-from scalefme.fme.decision import choose_rule, is_reached, rule_for_linear_map, summarize
+from scalefme.fme.decision import choose_rule, rule_for_linear_map, summarize
 from scalefme.fme.problem import Problem
 from scalefme.fme.propagation import Propagated
 from scalefme.fme.rules import Rule
@@ -41,29 +41,6 @@ def _class_shares(prior: Any, classes: np.ndarray) -> np.ndarray | None:
             f"got {prior!r}."
         )
     return shares / shares.sum()
-
-
-def _decide(softmax: Softmax, classes: np.ndarray, blanks: bool, F: np.ndarray) -> Table:
-    codes = softmax.logits(F).argmax(axis=1)
-    if blanks:
-        # Every block must get the type that can hold a blank, even one that has none.
-        labels = with_blank(classes)[np.where(is_reached(F), codes, UNLABELLED)]
-        return {"labels": labels, "confidence": softmax.confidence(F)}
-    return {"labels": classes[codes], "confidence": softmax(F).max(axis=1)}
-
-
-def _probabilities(softmax: Softmax, F: np.ndarray) -> Table:
-    return {"values": softmax(F)}
-
-
-def _scores(rule: Rule, F: np.ndarray) -> Table:
-    scores = rule(F)
-    return {"values": scores[:, 1] - scores[:, 0] if scores.shape[1] == 2 else scores}
-
-
-def _count_right(softmax: Softmax, F: np.ndarray, codes: np.ndarray, known: np.ndarray) -> int:
-    """`known` gives the model's code for each of the codes of y."""
-    return int((softmax.logits(F).argmax(axis=1) == np.append(known, UNLABELLED)[codes]).sum())
 
 
 @estimator
@@ -131,7 +108,7 @@ class Classifier(ClassifierMixin, ManifoldEstimator):
             F,
             solved.coefficients,
             beta,
-            fuse_blocks(_decide, own, classes, summary.n_unreached > 0, F),
+            fuse_blocks(answers.decide, own, classes, summary.n_unreached > 0, F),
             linear,
             classes_=classes,
             n_iter_=solved.n_iter,
@@ -157,7 +134,7 @@ class Classifier(ClassifierMixin, ManifoldEstimator):
         return Softmax(Rule(state["scale"], state["offset"]), state["by_row"], state["sharpness"])
 
     def _predictions(self, X: Any) -> dict[str, Any]:
-        return self._answer(X, _decide, self._softmax(), self.classes_, False)
+        return self._answer(X, answers.decide, self._softmax(), self.classes_, False)
 
     def predict(self, X: Any) -> Any:
         """The classes of new rows. Lazy for out-of-core X. The fitted rows' own are `labels_`."""
@@ -165,11 +142,11 @@ class Classifier(ClassifierMixin, ManifoldEstimator):
 
     def predict_proba(self, X: Any) -> Any:
         """Probabilities of shape (n, classes), calibrated on the left-out labels."""
-        return as_array(self._answer(X, _probabilities, self._softmax())["values"])
+        return as_array(self._answer(X, answers.probabilities, self._softmax())["values"])
 
     def decision_function(self, X: Any) -> Any:
         """Scores of shape (n, classes). With two classes, the second one's lead, of shape (n,)."""
-        return as_array(self._answer(X, _scores, self._softmax().rule)["values"])
+        return as_array(self._answer(X, answers.scores, self._softmax().rule)["values"])
 
     def score(self, X: Any, y: Any = None) -> float:
         """The accuracy of `predict` on the rows that y labels."""
@@ -182,5 +159,5 @@ class Classifier(ClassifierMixin, ManifoldEstimator):
             known = np.array([own.get(name, UNLABELLED) for name in truth.classes.tolist()])
             codes = truth.table.recut(bounds).blocks["code"]
             return float(
-                map_reduce(_count_right, softmax, values, codes, known) / truth.counts.sum()
+                map_reduce(answers.count_right, softmax, values, codes, known) / truth.counts.sum()
             )

@@ -4,10 +4,11 @@ from functools import partial
 from operator import mul
 from typing import Any, Self
 
-from scalefme.data.parameters import check_choice, check_number
+from scalefme.data.estimator import estimator
+from scalefme.data.parameters import auto_or_number, check_choice, check_number
 from scalefme.engine.tasks import fuse_blocks
 from scalefme.fme import projections
-from scalefme.fme.base import RIDGE_SHARE, auto_or_number, estimator
+from scalefme.fme.base import RIDGE_SHARE
 from scalefme.fme.classifier import Classifier
 from scalefme.fme.leave_one_out import Setting
 from scalefme.fme.propagation import Propagated, propagate, propagate_clamped, weighted_targets

@@ -4,10 +4,11 @@ from typing import Any, Self
 
 from scipy import sparse
 
-from scalefme.data.parameters import check_choice
+from scalefme.data.estimator import estimator
+from scalefme.data.parameters import auto_or_number, check_choice
 from scalefme.engine.shards import Sharded
 from scalefme.fme import projections
-from scalefme.fme.base import RIDGE_SHARE, auto_or_number, estimator
+from scalefme.fme.base import RIDGE_SHARE
 from scalefme.fme.embedder import Embedder
 from scalefme.fme.geodesics import count_landmarks, isomap
 from scalefme.fme.problem import Problem

@@ -3,39 +3,24 @@
 Coefficients have d + 1 rows: the weights, then the value at the mean row.
 """
 
-from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import pairwise
 
 import numpy as np
 from scipy import sparse
 
+from scalefme.data.partitions import matrices, partition_rows
 from scalefme.data.sources import Rows
 from scalefme.data.survey import Survey
 from scalefme.engine import matmul
 from scalefme.engine.cluster import setting
 from scalefme.engine.execution import map_reduce
 from scalefme.engine.job import Job
-from scalefme.engine.shards import Shard
 from scalefme.engine.tables import Matrix, Table
 from scalefme.engine.tasks import Blocks, Inline, Node, add_up, fuse_blocks, map_blocks
 from scalefme.graph.exact import Frame
 
 # Beyond this many features a d x d matrix costs more than iterating without one.
 _WIDE_DENSE, _WIDE_SPARSE = 4096, 2048
-
-
-def matrices(part: list) -> Iterator[tuple[slice, Matrix]]:
-    """A partition's shards in turn, with their rows. Only one at a time is read into memory."""
-    start = 0
-    for item in part:
-        X = item.read()["X"] if isinstance(item, Shard) else item
-        yield slice(start, start + X.shape[0]), X
-        start += X.shape[0]
-
-
-def _load(part: list) -> list[Matrix]:
-    return [X for _, X in matrices(part)]
 
 
 def frame_of(shared: Table) -> Frame:
@@ -98,18 +83,11 @@ class Features:
 
     @classmethod
     def partition(cls, job: Job, rows: Rows, overview: Survey, bounds: np.ndarray) -> "Features":
-        table = rows.table.recut(np.union1d(rows.table.bounds, bounds))
-        cuts = np.searchsorted(table.bounds, bounds)
-        shards = Blocks(list(table.shards[first:last]) for first, last in pairwise(cuts))
-        if job.resources.holds(len(rows) * rows.row_bytes):
-            parts = map_blocks(_load, shards).pinned().cached()
-        else:
-            parts = fuse_blocks(list, shards).pinned()
         # A power of two, so that dividing by it is exact.
         unit = 2.0 ** np.round(np.log2(overview.squares.max() / len(rows) or 1) / 2)
         shared = job.share({"mean": overview.mean, "unit": np.array([unit])})
         wide = rows.n_features > setting("wide", _WIDE_SPARSE if rows.sparse else _WIDE_DENSE)
-        return cls(parts, shared, overview.mean, len(rows), wide)
+        return cls(partition_rows(job, rows, bounds), shared, overview.mean, len(rows), wide)
 
     def expand(self, coefficients: Inline, dtype: type = np.float64) -> Blocks:
         """Z @ coefficients. Each use of the result is one pass over X."""

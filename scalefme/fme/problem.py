@@ -1,95 +1,21 @@
-"""What every method of the family starts from: checked input, a graph, and rows in its order."""
+"""What the family adds to a problem on a graph: the linear map's features."""
 
-from collections.abc import Callable
-from dataclasses import replace
 from functools import cached_property
-from typing import Any, TypeVar
 
 import numpy as np
 
-from scalefme.data.columns import Column
-from scalefme.data.labels import Labels, open_labels
-from scalefme.data.sources import Rows, Source
-from scalefme.data.survey import survey
-from scalefme.engine.execution import compute
-from scalefme.engine.job import Job, keep
-from scalefme.engine.scratch import Scratch
-from scalefme.engine.shards import Sharded
-from scalefme.engine.shuffle import permute
 from scalefme.engine.tables import Table
-from scalefme.engine.tasks import Blocks, Node
+from scalefme.engine.tasks import Blocks
 from scalefme.fme.features import Features
-from scalefme.graph.build import build_graph
-from scalefme.graph.graph import Graph, open_graph
-from scalefme.graph.matrix import GraphMatrix
+from scalefme.graph.problem import GraphProblem
 from scalefme.graph.settings import GraphSettings
-
-T = TypeVar("T")
-
-
-def _layouts(table: Table) -> dict[str, tuple]:
-    return {name: (column.dtype, column.shape[1:]) for name, column in table.items()}
-
-
-def as_results(job: Job, source: Source, blocks: Blocks) -> dict[str, Any]:
-    """Per-row results that outlive the job: arrays for in-memory input, and otherwise lazy."""
-    if source.in_memory:
-        return {name: np.array(column) for name, column in keep(job.scratch, blocks).read().items()}
-    table = job.lasting(blocks)
-    (layouts,) = compute(Node(_layouts, table.blocks.items[0]))
-    results = {name: Column(table, name, *layout) for name, layout in layouts.items()}
-    if ids := source.ids:
-        results["ids"] = replace(ids, table=job.lasting(ids.table.blocks))
-    return results
 
 
 def row_results(F: np.ndarray, fitted: np.ndarray, more: Table | None) -> Table:
     return {"embedding": F, "residual": F - fitted} | (more or {})
 
 
-class Problem:
-    """Blocks are in the graph's order, or in the input's if the method needs no graph."""
-
-    labels: Labels
-
-    def __init__(
-        self,
-        job: Job,
-        source: Source,
-        settings: GraphSettings,
-        y: Any,
-        graph: Any,
-        supervised: bool,
-    ) -> None:
-        self.job, self.source, self.settings = job, source, settings
-        self.n_columns = 1
-        self._given = None
-        with job.progress.step("read and check"):
-            self.rows = source.rows(job)
-            self.n_rows = len(self.rows)
-            if graph is not None:
-                self._given = open_graph(job, graph, self.n_rows)
-            if supervised:
-                self.labels = open_labels(job, y, source, self.n_rows)
-                self.n_columns = len(self.labels.classes)
-            self.overview = survey(self.rows, settings.seed)
-        given = self._given
-        if given and given._settings and given._fingerprint != self.overview.fingerprint:
-            raise ValueError(
-                "graph was built from other rows than X: the values or their order differ. Build "
-                "it again, or pass graph.to_scipy() if that is intended."
-            )
-        self.identity = (
-            self.overview.fingerprint,
-            self.labels.fingerprint if supervised else None,
-            (given._fingerprint, given._settings, given._token) if given else settings,
-        )
-        self.uses_graph = True
-
-    @cached_property
-    def graph(self) -> Graph:
-        return self._given or build_graph(self.job, self.rows, self.overview, self.settings)
-
+class Problem(GraphProblem):
     def graph_settings(self, kind: str) -> GraphSettings:
         """The settings of a graph that has neighbour lists, which `kind` needs."""
         if self.graph._settings is None:
@@ -104,50 +30,6 @@ class Problem:
         return float(self.overview.squares.sum()) or 1.0
 
     @cached_property
-    def bounds(self) -> np.ndarray:
-        return self.job.resources.partition_bounds(self.n_rows, self.n_columns)
-
-    def reused(self, name: str, build: Callable[[], T], variant: str = "") -> T:
-        """Something that labels do not change. A graph that the user keeps also keeps this."""
-        memo = self.graph._memo if self.uses_graph else {}
-        key = (name, variant, self.overview.fingerprint)
-        if key not in memo:
-            with self.job.progress.step(name):
-                memo[key] = self.job.stage(name, lambda _: build(), variant)
-        return memo[key]
-
-    def to_graph_order(self, scratch: Scratch, table: Sharded, bounds: np.ndarray) -> Sharded:
-        if not self.uses_graph:
-            return table.recut(bounds)
-        positions = self.graph._positions.recut(table.bounds).blocks["position"]
-        return permute(scratch, table.blocks, positions, bounds)
-
-    @cached_property
-    def ordered_rows(self) -> Rows:
-        if not self.uses_graph:
-            return self.rows
-        job, memo, key = (
-            self.job,
-            self.graph._memo,
-            ("X", self.overview.fingerprint, self.rows.sparse),
-        )
-
-        def order(keep_blocks: Callable[[Blocks], Sharded]) -> Sharded:
-            with job.progress.step("order rows"):
-                runs = job.space("runs of rows")
-                bounds = job.resources.shard_bounds(self.n_rows, self.rows.row_bytes)
-                table = keep_blocks(self.to_graph_order(runs, self.rows.table, bounds).blocks)
-                runs.remove()
-                return table
-
-        if self._given is None or self._given._transient:
-            table = job.stage("rows", lambda scratch: order(lambda blocks: keep(scratch, blocks)))
-            return replace(self.rows, table=table)
-        if key not in memo:
-            memo[key] = replace(self.rows, table=order(lambda b: job.lasting(b, cache=True)))
-        return replace(memo[key], table=job.reachable(memo[key].table))
-
-    @cached_property
     def features(self) -> Features:
         return Features.partition(self.job, self.ordered_rows, self.overview, self.bounds)
 
@@ -156,30 +38,5 @@ class Problem:
         """Z'Z."""
         return self.reused("moments", self.features.gram)
 
-    @cached_property
-    def laplacian(self) -> GraphMatrix:
-        return GraphMatrix.partition(self.graph._weights, self.bounds, laplacian=True)
-
-    @cached_property
-    def codes(self) -> Blocks:
-        table = self.to_graph_order(self.job.scratch, self.labels.table, self.bounds)
-        return table.blocks["code"].detached().pinned().cached()
-
-    @cached_property
-    def row_numbers(self) -> Blocks:
-        """Each row's place in the input."""
-        return self.load(self.graph._lists.select("row"), "row")
-
     def fitted_values(self, coefficients: np.ndarray) -> Blocks:
         return self.features.expand(self.job.share({"c": coefficients})["c"])
-
-    def load(self, table: Sharded, column: str) -> Blocks:
-        """A column in the graph's order, as partitions in the workers' memory."""
-        return table.recut(self.bounds).blocks[column].detached().pinned().cached()
-
-    def results(self, blocks: Blocks) -> dict[str, Any]:
-        """Tables by partition, as arrays in the input's order."""
-        if self.uses_graph:
-            bounds = self.job.resources.shard_bounds(self.n_rows, 16 * self.n_columns + 32)
-            blocks = permute(self.job.scratch, blocks, self.row_numbers, bounds).blocks
-        return as_results(self.job, self.source, blocks)

@@ -9,11 +9,11 @@ from scalefme.data.labels import UNLABELLED
 from scalefme.engine.execution import compute
 from scalefme.engine.tables import Table, add_multiple, hstack
 from scalefme.engine.tasks import Blocks, Inline, Node, add_up, fuse_blocks, map_blocks
-from scalefme.fme.convergence import warn_unless_converged
 from scalefme.fme.problem import Problem
 from scalefme.fme.propagation import label_weights
 from scalefme.fme.ridge import CoefficientSystem, factor, penalty, solve
 from scalefme.fme.spectral import block_size, check_found, solve_pencil
+from scalefme.linalg.convergence import warn_unless_converged
 from scalefme.linalg.lobpcg import random_block
 from scalefme.linalg.pencils import lowest_pairs
 

@@ -15,12 +15,12 @@ from scalefme.engine.scratch import Scratch
 from scalefme.engine.shards import side_by_side
 from scalefme.engine.tables import Table, named
 from scalefme.engine.tasks import Blocks, fuse_blocks, map_blocks
-from scalefme.fme.convergence import warn_unless_converged
 from scalefme.fme.problem import Problem
 from scalefme.fme.ridge import regress
 from scalefme.fme.smoothing import Smoother
 from scalefme.fme.systems import FlexibleSystem, flexible_system
 from scalefme.graph.matrix import GraphMatrix
+from scalefme.linalg.convergence import warn_unless_converged
 from scalefme.linalg.pcg import pcg
 
 _VECTORS_IN_FLIGHT = 12

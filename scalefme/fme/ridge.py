@@ -7,8 +7,8 @@ from scipy import linalg
 
 from scalefme.engine.execution import compute
 from scalefme.engine.tasks import Blocks, Inline, Node, map_blocks, pack
-from scalefme.fme.convergence import warn_unless_converged
 from scalefme.fme.problem import Problem
+from scalefme.linalg.convergence import warn_unless_converged
 from scalefme.linalg.pcg import System, pcg
 
 _WIDE_ITERATIONS = 5000

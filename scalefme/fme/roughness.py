@@ -3,10 +3,11 @@
 import numpy as np
 from scipy import sparse
 
+from scalefme.data.partitions import matrices
 from scalefme.engine.execution import map_reduce
 from scalefme.engine.tables import Matrix, Table, dense
 from scalefme.engine.tasks import Blocks
-from scalefme.fme.features import Features, frame_of, matrices
+from scalefme.fme.features import Features, frame_of
 from scalefme.graph.exact import Frame
 from scalefme.graph.matrix import GraphMatrix
 
@@ -28,7 +29,7 @@ def _sample_partition(part: Table, features: list, shared: Table, rate: float, s
     for rows, X in matrices(features):
         edges, local = sparse.coo_array(part["inner"][rows, rows]), scale[rows]
         # The normalised Laplacian's entries are w s_i s_j, and it differences s_i z_i.
-        masses = np.cumsum(np.abs(edges.data))
+        masses = np.cumsum(np.abs(edges.data), dtype=np.float64)
         if edges.nnz == 0 or masses[-1] == 0:
             continue
         count = int(rate * X.shape[0]) + 1
@@ -43,7 +44,7 @@ def _sample_partition(part: Table, features: list, shared: Table, rate: float, s
             total += (gaps.T @ gaps).astype(np.float64) * (masses[-1] / count / 2)
         covered += masses[-1]
     units = np.append(np.full(len(frame.origin), frame.unit), 1)
-    everything = np.abs(part["inner"].data).sum() + np.abs(part["outer"].data).sum()
+    everything = sum(np.abs(part[name].data).sum(dtype=np.float64) for name in ("inner", "outer"))
     return total * units * units[:, None], covered, everything
 
 

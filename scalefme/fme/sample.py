@@ -5,12 +5,13 @@ from dataclasses import dataclass
 import numpy as np
 
 from scalefme.data.labels import UNLABELLED
+from scalefme.data.partitions import matrices
 from scalefme.data.survey import random_keys
 from scalefme.engine.execution import compute, gather
 from scalefme.engine.shards import split_rows
 from scalefme.engine.tables import Matrix, Table, concatenate, stack, take
 from scalefme.engine.tasks import Blocks, map_blocks, tree_reduce
-from scalefme.fme.features import Features, matrices
+from scalefme.fme.features import Features
 from scalefme.fme.problem import Problem
 from scalefme.graph.exact import exact_neighbors, in_metric, squared_distances
 from scalefme.graph.settings import GraphSettings

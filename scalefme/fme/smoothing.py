@@ -9,7 +9,7 @@ from scalefme.engine.execution import gather
 from scalefme.engine.tables import Table
 from scalefme.engine.tasks import Blocks, fuse_blocks, map_blocks, pack
 from scalefme.graph.matrix import GraphMatrix, scale_entries
-from scalefme.graph.multigrid import Multigrid
+from scalefme.graph.multigrid import Multigrid, working_unit
 from scalefme.graph.products import edge_sums, product
 from scalefme.linalg.chebyshev import chebyshev
 from scalefme.linalg.pcg import System
@@ -38,11 +38,13 @@ def _by_multigrid(
 ) -> Callable[[Blocks], Blocks]:
     if matrix.unnormalized is None:
         multigrid = Multigrid.of(matrix, fuse_blocks(_excess, matrix.parts, shift, free), resources)
-        return lambda r: multigrid.cycle(fuse_blocks(_scaled, 1 / matrix.unit, r))
+        return lambda r: multigrid.cycle(fuse_blocks(_scaled, 1 / working_unit(matrix), r))
     # K is D^-1/2 (D - S + D shift) D^-1/2.
     plain = matrix.unnormalized
     multigrid = Multigrid.of(plain, fuse_blocks(_normalized_excess, plain.parts, shift), resources)
-    root = fuse_blocks(np.divide, fuse_blocks(_root_degree, plain.parts), plain.unit**0.5)
+    root = fuse_blocks(
+        np.divide, fuse_blocks(_root_degree, plain.parts), working_unit(plain) ** 0.5
+    )
     return lambda r: fuse_blocks(_scaled, root, multigrid.cycle(fuse_blocks(_scaled, root, r)))
 
 
@@ -63,7 +65,7 @@ def _by_chebyshev(matrix: GraphMatrix, shift: Blocks | float) -> Callable[[Block
     scaled = map_blocks(_jacobi_form, matrix.parts, shift).cached()
     high = 1.001 + max(gather(_radius, scaled))  # Gershgorin's bound
     return lambda r: chebyshev(
-        lambda x: fuse_blocks(edge_sums, scaled, x, matrix.halo(x)),
+        lambda x: fuse_blocks(edge_sums, scaled, x, matrix.halo(x), np.float32),
         fuse_blocks(_scaled, scaled["inverse"], r),
         high / (2 * _CHEBYSHEV_STEPS) ** 2,
         high,
@@ -76,10 +78,6 @@ def _multiply(
 ) -> np.ndarray:
     result = product(part, part["diagonal"] + shift, x, halo)
     return result if isinstance(free, bool) else result * free[:, None]
-
-
-def widen(x: np.ndarray) -> np.ndarray:
-    return x.astype(np.float64)
 
 
 class Smoother(System):
@@ -111,5 +109,5 @@ class Smoother(System):
         return self._invert(residual).detached()
 
     def search(self, residual: Blocks) -> Blocks:
-        z = map_blocks(widen, self._invert(residual))
+        z = self.smooth(residual)
         return map_blocks(pack, z, self.apply(z))

@@ -12,10 +12,10 @@ from scalefme.engine.job import keep
 from scalefme.engine.scratch import Scratch
 from scalefme.engine.tables import Table, named
 from scalefme.engine.tasks import Blocks, add_up, fuse_blocks, map_blocks, pack
-from scalefme.fme.convergence import warn_unless_converged
 from scalefme.fme.problem import Problem
 from scalefme.fme.systems import FlexibleSystem
 from scalefme.graph.matrix import GraphMatrix
+from scalefme.linalg.convergence import warn_unless_converged
 from scalefme.linalg.lobpcg import Eigenpairs, Pencil, lobpcg, random_block
 
 MOST_COMPONENTS = 1000

@@ -6,14 +6,15 @@ A = K - beta Z G^-1 Z', where K = U + M + beta I touches only the graph.
 
 import numpy as np
 
+from scalefme.data.partitions import matrices
 from scalefme.engine.execution import compute, map_reduce
 from scalefme.engine.tables import Table, add_multiple, hstack
 from scalefme.engine.tasks import Blocks, Inline, Node, fuse_blocks, map_blocks, pack
-from scalefme.fme.features import frame_of, matrices, scatter
+from scalefme.fme.features import frame_of, scatter
 from scalefme.fme.problem import Problem
 from scalefme.fme.ridge import factor, penalty, ridge_diagonal, ridge_factor, solve
 from scalefme.fme.roughness import sampled_roughness
-from scalefme.fme.smoothing import Smoother, widen
+from scalefme.fme.smoothing import Smoother
 from scalefme.graph.matrix import GraphMatrix
 from scalefme.linalg.pcg import System
 
@@ -141,8 +142,7 @@ class NarrowSystem(FlexibleSystem):
             both = map_blocks(_add_linear_term, smoothed, expanded)
             z, fitted = both[0], both[1]
         else:
-            z = map_blocks(widen, smoothed)
-            fitted = self._fit(z, self._dtype)
+            z, fitted = smoothed, self._fit(smoothed, self._dtype)
         return map_blocks(
             pack, z, fuse_blocks(add_multiple, self.smoother.apply(z), fitted, -self.beta)
         )

@@ -33,8 +33,11 @@ def _measure(lists: Table, probe_rows: np.ndarray, probe_squares: np.ndarray) ->
     return count_hits(lists["squares"][probed], farthest), found.sum(), found.size
 
 
-def _scaled(table: Table, scale: float) -> Table:
-    return {"S": table["S"] * scale}
+def _scaled(table: Table, scale: float, kind: str) -> Table:
+    S = table["S"] * scale
+    if kind != "heat":  # whose weights can be too small for float32
+        S.data[:] = S.data.astype(np.float32)  # so that solvers can hold them in half the memory
+    return {"S": S}
 
 
 def build_graph(job: Job, rows: Rows, overview: Survey, settings: GraphSettings) -> Graph:
@@ -89,7 +92,7 @@ def build_graph(job: Job, rows: Rows, overview: Survey, settings: GraphSettings)
         ),
         _positions=assigned["positions"],
         _lists=lists,
-        _weights=weighted["S"].map(_scaled, weighted["scale"]),
+        _weights=weighted["S"].map(_scaled, weighted["scale"], settings.weights),
         _cells=plan["cells"] and plan["cells"] | {"bounds": assigned["cell_bounds"]},
     )
 

@@ -37,6 +37,9 @@ def split_partition(table: Table, start: int, laplacian: bool) -> Table:
     outer = _select_entries(S, outside, halo_columns, len(halo))
     loops = S.diagonal(start)
     diagonal = inner.sum(axis=1) + outer.sum(axis=1) if laplacian else -loops
+    with np.errstate(over="ignore"):
+        if np.array_equal(S.data, S.data.astype(np.float32)):  # less to hold, and to stream
+            inner, outer = inner.astype(np.float32), outer.astype(np.float32)
     return {name: table[name] for name in table if name != "S"} | {
         "inner": inner,
         "outer": outer,

@@ -48,11 +48,18 @@ def _prepare(part: Table, excess: np.ndarray) -> Table:
     }
 
 
+def working_unit(laplacian: GraphMatrix) -> float:
+    """What the matrix is divided by to fit float32. At 1, its weights may need no copy."""
+    return 1.0 if 1e-3 < laplacian.unit < 1e3 else laplacian.unit
+
+
 def _finest(part: Table, excess: np.ndarray, unit: float) -> Table:
     single = {"diagonal": part["diagonal"] / unit, "boundary": part["boundary"]}
     for name in ("inner", "outer"):
         edges = part[name]
-        weights = (edges.data / unit).astype(np.float32)
+        weights = (edges.data if unit == 1 else edges.data / np.float64(unit)).astype(
+            np.float32, copy=False
+        )
         single[name] = sparse.csr_array((weights, edges.indices, edges.indptr), edges.shape)
     return _prepare(single, excess / unit + _LEAST_EXCESS * single["diagonal"])
 
@@ -150,8 +157,8 @@ class Multigrid:
 
     @classmethod
     def of(cls, laplacian: GraphMatrix, excess: Blocks, resources: Resources) -> "Multigrid":
-        """For the matrix divided by `laplacian.unit`. An infinite excess holds a row at 0."""
-        levels = fuse_blocks(_finest, laplacian.parts, excess, laplacian.unit)
+        """For the matrix divided by its `working_unit`. An infinite excess holds a row at 0."""
+        levels = fuse_blocks(_finest, laplacian.parts, excess, working_unit(laplacian))
         return cls._build(laplacian, levels, resources, 1)
 
     @classmethod

@@ -37,7 +37,7 @@ class _Cut(NamedTuple):
         return -min(self.coverage, _WANTED_COVERAGE), self.seconds
 
 
-def _kmeans(points: np.ndarray, count: int, seed: int) -> np.ndarray:
+def rough_centers(points: np.ndarray, count: int, seed: int) -> np.ndarray:
     from sklearn.cluster import KMeans
     from sklearn.exceptions import ConvergenceWarning
 
@@ -57,12 +57,12 @@ def _homes(points: np.ndarray, centers: np.ndarray) -> np.ndarray:
 
 def _find_centers(points: np.ndarray, count: int, least: int, most: float, seed: int) -> np.ndarray:
     """Cells with `least` to `most` of `points` each, in an order that keeps near cells together."""
-    centers = _kmeans(points, count, seed)
+    centers = rough_centers(points, count, seed)
     for _ in range(3):
         homes = _homes(points, centers)
         sizes = np.bincount(homes, minlength=len(centers))
         splits = [
-            _kmeans(points[homes == cell], math.ceil(sizes[cell] / most), seed)
+            rough_centers(points[homes == cell], math.ceil(sizes[cell] / most), seed)
             for cell in np.flatnonzero(sizes > most)
         ]
         if not splits:

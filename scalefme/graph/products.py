@@ -69,13 +69,13 @@ def combine(
     base: np.ndarray | None = None,
     factors: np.ndarray | tuple[float, float] = (0, 1),
     in_place: str | None = None,
+    dtype: type = np.float32,
 ) -> np.ndarray:
     """a `base` + b (`inner` x + `outer` halo), with `factors` (a, b) for each row or for all.
 
     `in_place`, "forward" or "backward", overwrites x row by row: a Gauss-Seidel sweep.
     """
-    dtype = inner.weights.dtype
-    out = x if in_place else np.empty((len(inner.starts), x.shape[1]), dtype)
+    out: np.ndarray = x if in_place else np.empty((len(inner.starts), x.shape[1]), dtype)
     halo = x[:0] if halo is None else halo
     base, x, halo, factors = (
         frozen(np.asarray(array, dtype))
@@ -86,9 +86,13 @@ def combine(
     return out
 
 
-def edge_sums(part: Table, x: np.ndarray, halo: np.ndarray, **options: Any) -> np.ndarray:
+def edge_sums(
+    part: Table, x: np.ndarray, halo: np.ndarray, dtype: type = np.float64, **options: Any
+) -> np.ndarray:
     """For each row of a partition, the weighted sum of its neighbours' rows, as a new array."""
-    return combine(Edges.of(part["inner"]), x, Edges.of(part["outer"]), halo, **options)
+    return combine(
+        Edges.of(part["inner"]), x, Edges.of(part["outer"]), halo, dtype=dtype, **options
+    )
 
 
 def product(part: Table, diagonal: np.ndarray, x: np.ndarray, halo: np.ndarray) -> np.ndarray:

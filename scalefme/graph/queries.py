@@ -22,7 +22,7 @@ def _route_queries(
     table: Table, start: int, cells: Table, metric: str, bounds: np.ndarray
 ) -> Routed:
     count, n_shards = table["X"].shape[0], len(bounds) - 1
-    visited = np.zeros((count, 1), np.int32)
+    visited = table.get("visited", np.zeros((count, 1), np.int32))
     if "centers" in cells:
         points = Projection.from_table(cells, metric)(table["X"])
         visited = rank_cells(points, cells["centers"], int(cells["visits"][0]))[0]
@@ -81,7 +81,8 @@ def look_up_neighbors(
     """For each shard of `queries`: the "squares" to its rows' neighbours, and their "values".
 
     `base` holds "X" and "values" by position. `cells` holds the "bounds" of each cell's positions
-    and, if there are several cells, what is needed to find the nearest ones.
+    and, if there are several cells, what is needed to find the nearest ones, unless the queries
+    name the cells to be "visited" themselves.
     """
     shared = job.share(cells)
     routed = fuse_blocks(

@@ -13,7 +13,7 @@ from scalefme.engine.execution import gather
 from scalefme.engine.job import Job, keep
 from scalefme.engine.scratch import Scratch
 from scalefme.engine.shards import Joined, Sharded, reading
-from scalefme.engine.shuffle import Routed, group, range_of, shuffle
+from scalefme.engine.shuffle import Routed, first_places, group, places_by_key, range_of, shuffle
 from scalefme.engine.tables import Matrix, Table, concatenate
 from scalefme.engine.tasks import Blocks, fuse_blocks
 from scalefme.graph.cells import MOST_COPIES, Projection, count_members, rank_cells, within_reach
@@ -42,10 +42,7 @@ def _assign(table: Table, plan: Table, metric: str, scratch: Scratch) -> tuple:
 
 
 def _position(table: Table, first_positions: np.ndarray) -> Table:
-    positions = np.empty(len(table["cells"]), np.int32)
-    for cell, rows in group(table["cells"][:, 0]).items():
-        positions[rows] = first_positions[cell] + np.arange(len(rows))
-    return {"position": positions}
+    return {"position": places_by_key(table["cells"][:, 0], first_positions)}
 
 
 def assign_cells(job: Job, scratch: Scratch, rows: Rows, plan: dict, metric: str) -> dict[str, Any]:
@@ -54,11 +51,10 @@ def assign_cells(job: Job, scratch: Scratch, rows: Rows, plan: dict, metric: str
     results = gather(_assign, rows.table.blocks, shared, metric, scratch)
     shards, homes, members = zip(*results, strict=True)
     cells = Sharded(rows.table.bounds, shards)
-    cell_bounds = np.cumsum([0, *np.sum(homes, axis=0)])
-    first_positions = cell_bounds[:-1] + np.cumsum(homes, axis=0) - homes
+    cell_bounds, first_positions = first_places(homes)
     return {
         "cells": cells,
-        "positions": keep(scratch, fuse_blocks(_position, cells.blocks, Blocks(first_positions))),
+        "positions": keep(scratch, fuse_blocks(_position, cells.blocks, first_positions)),
         "sizes": np.sum(members, axis=0),
         "cell_bounds": cell_bounds,
     }

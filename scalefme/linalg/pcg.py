@@ -26,7 +26,10 @@ class System(ABC):
 
     @abstractmethod
     def search(self, residual: Blocks) -> Blocks:
-        """Pairs of z = T `residual` and A z. Made together, they can share passes over the data."""
+        """Pairs of z = T `residual` and A z. Made together, they can share passes over the data.
+
+        z may be float32.
+        """
 
     def sharpen(self) -> bool:
         """Make `search` more precise, and return whether that was possible."""
@@ -56,7 +59,7 @@ def _restart(x: np.ndarray, rhs: np.ndarray, product: np.ndarray) -> Table:
 
 
 def _dots(state: Table, found: tuple) -> np.ndarray:
-    z, Az = found
+    z, Az = np.asarray(found[0], np.float64), found[1]
     dots = np.zeros((5, z.shape[1]))
     dots[:2] = column_dots(z, state["r"]), column_dots(z, Az)
     if "p" in state:
@@ -74,7 +77,7 @@ def _step(state: Table, found: tuple, dots: np.ndarray, active: np.ndarray) -> T
     # Making p conjugate explicitly, rather than by the usual ratio, tolerates a float32 T.
     turn = -_ratio(zAp, pAp)
     length = _ratio(zr + turn * pr, zAz + turn * zAp) * active
-    p, Ap = found
+    p, Ap = np.asarray(found[0], np.float64), found[1]
     if "p" in state:
         p, Ap = add_scaled(p, state["p"], turn), add_scaled(Ap, state["Ap"], turn)
     x, r = add_scaled(state["x"], p, length), add_scaled(state["r"], Ap, -length)

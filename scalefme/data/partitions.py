@@ -1,0 +1,35 @@
+"""X by a solver's partitions: in the workers' memory if it fits, and otherwise read when used."""
+
+from collections.abc import Iterator
+from itertools import pairwise
+
+import numpy as np
+
+from scalefme.data.sources import Rows
+from scalefme.engine.job import Job
+from scalefme.engine.shards import Shard
+from scalefme.engine.tables import Matrix
+from scalefme.engine.tasks import Blocks, fuse_blocks, map_blocks
+
+
+def matrices(part: list) -> Iterator[tuple[slice, Matrix]]:
+    """A partition's shards in turn, with their rows. Only one at a time is read into memory."""
+    start = 0
+    for item in part:
+        X = item.read()["X"] if isinstance(item, Shard) else item
+        yield slice(start, start + X.shape[0]), X
+        start += X.shape[0]
+
+
+def _load(part: list) -> list[Matrix]:
+    return [X for _, X in matrices(part)]
+
+
+def partition_rows(job: Job, rows: Rows, bounds: np.ndarray) -> Blocks:
+    """For each range of rows, what `matrices` reads."""
+    table = rows.table.recut(np.union1d(rows.table.bounds, bounds))
+    cuts = np.searchsorted(table.bounds, bounds)
+    shards = Blocks(list(table.shards[first:last]) for first, last in pairwise(cuts))
+    if job.resources.holds(len(rows) * rows.row_bytes):
+        return map_blocks(_load, shards).pinned().cached()
+    return fuse_blocks(list, shards).pinned()
