@@ -1,0 +1,80 @@
+"""Clustering accuracy and NMI, from a contingency table that is summed over shards."""
+
+import math
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from scipy.optimize import linear_sum_assignment
+from scipy.special import entr
+
+from scalefme.data.labels import UNLABELLED, Labels, encode_labels, label_table
+from scalefme.engine.execution import map_reduce
+from scalefme.engine.job import Job
+from scalefme.engine.shards import Sharded
+
+
+def _count_pairs(truth: np.ndarray, found: np.ndarray, shape: tuple[int, int]) -> Any:
+    known = truth != UNLABELLED
+    pairs = truth[known], found[known] + 1
+    return sparse.coo_array((np.ones(known.sum(), np.int64), pairs), shape=shape).tocsr()
+
+
+def _count_equal(codes: np.ndarray, found: np.ndarray, classes: np.ndarray) -> int:
+    if (classes.dtype.kind == "U") != (found.dtype.kind in "UO"):
+        raise ValueError("y must hold text or numbers as the fitted classes do.")
+    known = codes != UNLABELLED
+    return int((classes[codes[known]] == found[known]).sum())
+
+
+def accuracy(job: Job, truth: Labels, predicted: Sharded) -> float:
+    """The share of the labelled rows whose class is the one `predicted` ("y")."""
+    found = job.reachable(predicted.recut(truth.table.bounds)).blocks["y"]
+    right = map_reduce(_count_equal, truth.table.blocks["code"], found, truth.classes)
+    return float(right / truth.counts.sum())
+
+
+def _contingency(y_true: Any, y_pred: Any, workdir: Any) -> Any:
+    """Rows are classes. Columns are clusters, after a first one for the rows that are in none."""
+    with Job(sum(getattr(y, "nbytes", math.inf) for y in (y_true, y_pred)), workdir) as job:
+        tables = label_table(job, y_true), label_table(job, y_pred)
+        if len(tables[0]) != len(tables[1]):
+            raise ValueError(
+                f"y_true and y_pred have different lengths: {len(tables[0])} and {len(tables[1])}."
+            )
+        truth, found = encode_labels(job, tables[0], 1), encode_labels(job, tables[1], 0)
+        return map_reduce(
+            _count_pairs,
+            truth.table.blocks["code"],
+            found.table.recut(truth.table.bounds).blocks["code"],
+            (len(truth.classes), len(found.classes) + 1),
+        )
+
+
+def clustering_accuracy(y_true: Any, y_pred: Any, *, workdir: Any = None) -> float:
+    """The share of rows that are right under the best one-to-one matching of clusters to classes.
+
+    Parameters
+    ----------
+    y_true, y_pred : arrays, Dask arrays, zarr arrays or paths, of shape (n,)
+        Rows that are unlabelled in y_true are left out. Those unlabelled in y_pred are wrong.
+    workdir : path or URL, optional
+        Scratch space that every worker can reach.
+    """
+    table = _contingency(y_true, y_pred, workdir).toarray()
+    clusters = table[:, 1:]
+    return float(clusters[linear_sum_assignment(clusters, maximize=True)].sum() / table.sum())
+
+
+def nmi(y_true: Any, y_pred: Any, *, workdir: Any = None) -> float:
+    """Mutual information, divided by the larger of the two entropies.
+
+    The parameters are those of `clustering_accuracy`. Rows unlabelled in y_pred form one cluster.
+    """
+    table = _contingency(y_true, y_pred, workdir)
+    classes, clusters, joint = (
+        entr(counts / counts.sum()).sum()
+        for counts in (table.sum(axis=1), table.sum(axis=0), table.data)
+    )
+    larger = max(classes, clusters)
+    return float(np.clip((classes + clusters - joint) / larger, 0, 1)) if larger else 1.0

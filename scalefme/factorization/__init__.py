@@ -1,0 +1,1 @@
+"""SLCF and the concept-factorization family."""

@@ -1,0 +1,101 @@
+"""What a partition does in each pass over its rows.
+
+Its `rows` hold "V", "e" and each row's class "code", and for concepts the weights "W" and the cone
+solver's candidates "N". What all partitions share is "U", "G" = UU', the classes' codes "Z", and
+for the cone solver the directions "D" and the mixture "C" that is still to be applied to W.
+"""
+
+import numpy as np
+
+from scalefme.data.labels import UNLABELLED
+from scalefme.data.partitions import matrices
+from scalefme.engine import tables
+from scalefme.engine.tables import Table
+from scalefme.evaluation.kmeans import cluster_sums
+from scalefme.factorization.codes import best_codes, rescale, update_codes
+from scalefme.factorization.model import Model
+from scalefme.factorization.products import Scaled
+from scalefme.graph.products import edge_sums
+
+
+def class_sums(values: np.ndarray, codes: np.ndarray, n_classes: int) -> np.ndarray:
+    labelled = np.flatnonzero(codes != UNLABELLED)
+    return cluster_sums(values[labelled], codes[labelled], n_classes)[0]
+
+
+def tie(V: np.ndarray, codes: np.ndarray, Z: np.ndarray) -> None:
+    labelled = np.flatnonzero(codes != UNLABELLED)
+    V[labelled] = Z[codes[labelled]]
+
+
+def _current_weights(rows: Table, shared: Table) -> np.ndarray:
+    if "C" not in shared:
+        return rows["W"]
+    return np.hstack([rows["W"], rows["V"], rows["N"]]) @ shared["C"].astype(rows["W"].dtype)
+
+
+def code_pass(part: list, rows: Table, shared: Table, model: Model) -> tuple[Table, Table]:
+    """New codes, and this partition's share of the sums that the concepts need."""
+    U, k, offers = shared["U"], len(shared["U"]), "D" in shared
+    directions = np.vstack([U, shared["D"]]) if offers else U
+    columns: np.ndarray = np.empty((len(rows["e"]), len(directions)), model.dtype)
+    moments, products = np.zeros(directions.shape), []
+    for at, matrix in matrices(part):
+        X = Scaled(matrix, model.factor, model.dtype)
+        PQ = X.times(directions)
+        columns[at, :k] = update_codes(model, tables.take(rows, at), PQ[:, :k], shared["G"])
+        columns[at, k:] = np.maximum(PQ[:, k:], 0)
+        tie(columns[at, :k], rows["code"][at], shared["Z"])
+        moments += X.summed_by(columns[at])
+        products += [PQ] if model.multiplicative and not model.free else []
+    new = {"V": np.ascontiguousarray(columns[:, :k]), "e": rows["e"], "code": rows["code"]}
+    if not model.free:
+        new["W"] = _current_weights(rows, shared)
+        new |= {"N": columns[:, k:].copy()} if offers else {"P": np.concatenate(products)}
+    H, q = model.code_sums(new["V"], new["e"])
+    return new, {"B": moments[:k], "NX": moments[k:], "H": H, "q": q}
+
+
+def weight_pass(part: list, rows: Table, sums: Table, model: Model) -> tuple[Table, Table]:
+    """The multiplicative update of W, and this partition's share of U = W'X."""
+    W: np.ndarray = np.empty(rows["W"].shape, model.dtype)
+    U = np.zeros(sums["B"].shape)
+    for at, matrix in matrices(part):
+        X = Scaled(matrix, model.factor, model.dtype)
+        top = (1 + model.alpha) * X.times(sums["B"])
+        W[at] = rescale(rows["W"][at], top, rows["P"][at] @ sums["H"], model.dtype)
+        U += X.summed_by(W[at])
+    return {name: rows[name] for name in rows if name != "P"} | {"W": W}, {"U": U}
+
+
+def add_neighbors(
+    rows: Table, edges: Table, halo: np.ndarray, n_classes: int
+) -> tuple[Table, Table]:
+    """SV for the next step, and this partition's share of tr V'MV and of the classes' sums."""
+    V, degree = rows["V"], edges["diagonal"]
+    graph = {"degree": degree, "neighbors": edge_sums(edges, V, halo)}
+    sums = {name: class_sums(graph[name], rows["code"], n_classes) for name in graph}
+    roughness = np.vdot(V, degree[:, None] * V - graph["neighbors"])
+    return rows | graph, sums | {"roughness": roughness}
+
+
+def last_pass(part: list, rows: Table, shared: Table, model: Model) -> tuple[Table, Table]:
+    """The final codes and weights, with each row's "nearest" concept for when its code is zero."""
+    G, V, e = shared["G"], rows["V"].astype(np.float64), rows["e"]
+    nearest, gain, erased = np.empty(len(V), np.int32), 0.0, 0
+    for at, matrix in matrices(part):
+        P = Scaled(matrix, model.factor, model.dtype).times(shared["U"])
+        R, old, free = model.targets(P, e[at], G), V[at], rows["code"][at] == UNLABELLED
+        if not (model.lam or model.multiplicative):
+            new = old.copy()
+            new[free] = best_codes(G, R[free], old[free])
+            gain += np.vdot(new - old, 2 * R - (new + old) @ G)
+            V[at] = new
+        nearest[at] = R.argmax(axis=1)
+        # Multiplicative updates only ever approach 0.
+        zero = R.max(axis=1) <= 0 if model.multiplicative else ~V[at].any(axis=1)
+        erased += (zero & (P.max(axis=1) > 0)).sum()
+    final = {"V": V.astype(rows["V"].dtype), "nearest": nearest, "code": rows["code"]}
+    if not model.free:
+        final["W"] = _current_weights(rows, shared)
+    return final, {"gain": gain, "erased": erased, "nonzero": np.count_nonzero(e)}
