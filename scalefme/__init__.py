@@ -16,15 +16,27 @@ _HOMES = {
     "LPP": "scalefme.fme.embedders",
     "SDA": "scalefme.fme.embedders",
     "SpectralRegression": "scalefme.fme.embedders",
+    "CCF": "scalefme.factorization.estimators",
+    "CF": "scalefme.factorization.estimators",
+    "LCCF": "scalefme.factorization.estimators",
+    "LCF": "scalefme.factorization.estimators",
+    "NLCF": "scalefme.factorization.estimators",
+    "NMF": "scalefme.factorization.estimators",
+    "SLCF": "scalefme.factorization.estimators",
+    "SPDReduction": "scalefme.spd.reduction",
     "Graph": "scalefme.graph.graph",
     "knn_graph": "scalefme.graph.build",
     "load": "scalefme.loading",
 }
 
-__all__ = sorted(_HOMES)
+_MODULES = ["evaluation", "spd"]
+
+__all__ = sorted([*_HOMES, *_MODULES])
 
 
 def __getattr__(name: str) -> Any:
+    if name in _MODULES:
+        return import_module(f"scalefme.{name}")
     if name not in _HOMES:
         raise AttributeError(f"module 'scalefme' has no attribute {name!r}")
     return getattr(import_module(_HOMES[name]), name)

@@ -40,6 +40,21 @@ def load(name):
     return sparse.csr_array(TfidfTransformer().fit_transform(sparse.load_npz(path))), arrays["y"]
 
 
+def spd_splits(name):
+    """Pairs of training and test rows, in which no day, object or actor is on both sides."""
+    arrays = np.load(FOLDER / f"{name}.npz")
+    y, groups, rows = arrays["y"], arrays["groups"], np.arange(len(arrays["y"]))
+    if name == "spd_eeg_ssvep":  # for each subject, the first half of each class
+        early = np.zeros(len(y), bool)
+        for group, label in set(zip(groups, y, strict=True)):
+            members = rows[(groups == group) & (y == label)]
+            early[members[: len(members) // 2]] = True
+        return [(rows[(groups == g) & early], rows[(groups == g) & ~early]) for g in set(groups)]
+    train = {"spd_eeg_mi": groups == 0, "spd_eth80": groups % 10 < 5, "spd_hdm05": groups < 3}[name]
+    used = rows % 4 == 0 if name == "spd_eth80" else True
+    return [(rows[train & used], rows[~train & used])]
+
+
 def draw_labels(truth, per_class, seed, among=None):
     """y with `per_class` labels a class, or half of a smaller class, and -1 elsewhere."""
     rng, y = np.random.default_rng(seed), np.full(len(truth), -1)

@@ -1,5 +1,6 @@
 """What each command does."""
 
+import inspect
 import math
 from typing import Any
 
@@ -9,6 +10,7 @@ import scalefme
 from scalefme.cli.cluster import Run, cluster_options
 from scalefme.cli.flags import flags_of
 
+_UNSUPERVISED = {"FMEU", "LPP", "SpectralRegression", "CF", "LCF", "LCCF", "NMF", "NLCF"}
 _output = click.option("-o", "--output", required=True, metavar="PATH", help="Where to write.")
 _overwrite = click.option("--overwrite", is_flag=True, help="Replace an existing output.")
 
@@ -60,13 +62,16 @@ def _summary(model: Any) -> dict[str, Any]:
 
 def fit_command(name: str) -> click.Command:
     kind = getattr(scalefme, name)
+    takes_graph = "graph" in inspect.signature(kind.fit).parameters
 
     @click.command(params=flags_of(kind))
     @click.argument("data")
     @_output
     @_overwrite
     @click.option("--labels", metavar="PATH", help="A zarr array of labels, if DATA holds no y.")
-    @click.option("--graph", metavar="PATH", help="A graph that `scalefme graph` wrote.")
+    @click.option(
+        "--graph", metavar="PATH", hidden=not takes_graph, help="One that `scalefme graph` wrote."
+    )
     @cluster_options
     def fit(
         run: Run,
@@ -77,15 +82,18 @@ def fit_command(name: str) -> click.Command:
         graph: str | None,
         **parameters: Any,
     ) -> dict:
-        if labels and name in ("FMEU", "LPP", "SpectralRegression"):
+        if labels and name in _UNSUPERVISED:
             raise ValueError(f"{name} uses no labels: leave out --labels.")
+        if graph and not takes_graph:
+            raise ValueError(f"{name} finds its own neighbours: leave out --graph.")
         if output.lower().endswith(".csv"):
             raise ValueError(
                 "A fit is saved as zarr. For a CSV file, run `scalefme predict` on that."
             )
         _check_paths(output, overwrite, data, labels, graph)
         with run.started():
-            model = kind(**parameters, **run.parameters).fit(data, labels, graph=graph)
+            inputs = (data, labels, graph) if takes_graph else (data, labels)
+            model = kind(**parameters, **run.parameters).fit(*inputs)
             model.save(output, overwrite=overwrite)
         summary = _summary(model)
         message = f"Wrote {output}: {name} on {summary['n_rows']:,} rows."
@@ -113,9 +121,8 @@ def apply_command(action: str) -> click.Command:
         _check_paths(output, overwrite, model_path, data)
         model = load_model(model_path).set_params(**run.parameters)
         if not hasattr(model, action):
-            raise ValueError(
-                f"{model_path} holds {type(model).__name__}, an embedding: use transform."
-            )
+            other = "an embedding: use transform" if action == "predict" else "which only predicts"
+            raise ValueError(f"{model_path} holds {type(model).__name__}, {other}.")
         with run.started():
             results = model._predictions(data) if action == "predict" else model._embeddings(data)
             write_results(output, results, overwrite)

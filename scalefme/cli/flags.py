@@ -30,10 +30,41 @@ _HELP = {
     "tol": "The solver's relative tolerance.",
     "weights": "mutual, local, heat or binary.",
 }
+# What a name means in one family, by its package.
+_FAMILY_HELP = {
+    "factorization": {
+        "alpha": "How strongly a row prefers concepts near it: a number, or auto.",
+        "gamma": "The rbf kernel is exp(-gamma d^2).",
+        "graph_weight": "How strongly neighbours prefer like codes.",
+        "init": "auto, random or labels.",
+        "kernel": "linear or rbf.",
+        "max_iter": "The limit on iterations: by default 1000 for cone, and 200 for mu.",
+        "n_components": "Concepts and clusters: by default one a class, or 10.",
+        "n_landmarks": "The most rows that the rbf kernel's features are made from.",
+        "solver": "cone, or mu for multiplicative updates.",
+        "tol": "Stop when the objective falls by less than this share an iteration.",
+    },
+    "spd": {
+        "method": "The neighbour search: auto, exact or nndescent.",
+        "metric": "stein, airm, jeffrey, logeuclid, logeuclid_approx or frobenius.",
+        "n_between": "Each matrix's neighbours outside its class.",
+        "n_components": "The side of the small matrices: by default 8.",
+        "n_within": "Each matrix's neighbours inside its class.",
+        "shrinkage": "Toward the identity. Singular matrices need about 0.01.",
+        "solver": "auto, lbfgs, cg or eigen.",
+        "supervised": "true, false, or auto: if there are labels.",
+        "tol": "Stop when the cost falls by less than this share a step.",
+        "whiten": "First make the matrices' mean the identity.",
+    },
+}
 
 
 def number_or_auto(text: str) -> float | str:
     return "auto" if text == "auto" else float(text)
+
+
+def truth_or_auto(text: str) -> bool | str:
+    return "auto" if text == "auto" else click.BOOL(text)
 
 
 def numbers(text: str) -> list[float]:
@@ -43,20 +74,28 @@ def numbers(text: str) -> list[float]:
 def _parser(annotation: Any) -> Callable:
     if annotation in (float | str, float | str | None):
         return number_or_auto
+    if annotation == bool | str:
+        return truth_or_auto
     if annotation is Any:
         return numbers
     return next(kind for kind in (bool, int, float, str) if annotation in (kind, kind | None))
 
 
+def _flag(name: str, default: Any) -> str:
+    word = name.replace("_", "-")
+    return f"--{word}/--no-{word}" if default is True else f"--{word}"
+
+
 def flags_of(function: Callable) -> list[click.Parameter]:
+    texts = _HELP | _FAMILY_HELP.get(function.__module__.split(".")[1], {})
     return [
         click.Option(
-            ["--" + name.replace("_", "-")],
+            [_flag(name, parameter.default)],
             type=_parser(parameter.annotation),
             is_flag=parameter.annotation is bool,
             default=parameter.default,
             show_default=True,
-            help=_HELP[name],
+            help=texts[name],
         )
         for name, parameter in inspect.signature(function).parameters.items()
         if name not in _NOT_FLAGS

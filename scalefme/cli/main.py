@@ -22,6 +22,14 @@ _METHODS = {
     "lpp": ("LPP", "Locality preserving projections."),
     "spectral-regression": ("SpectralRegression", "A direct embedding, then ridge regression."),
     "graph-embedding": ("GraphEmbedding", "Laplacian eigenmaps, LLE, Isomap, PCA or LDA."),
+    "slcf": ("SLCF", "Sparse codes and clusters, guided by a few labels."),
+    "ccf": ("CCF", "Concept factorization with labels."),
+    "lcf": ("LCF", "Concept factorization with local coordinates."),
+    "cf": ("CF", "Concept factorization."),
+    "lccf": ("LCCF", "Concept factorization with a graph."),
+    "nmf": ("NMF", "Non-negative matrix factorization."),
+    "nlcf": ("NLCF", "NMF with local coordinates."),
+    "spd": ("SPDReduction", "Make covariance matrices small."),
 }
 
 fit = LazyGroup(

@@ -55,7 +55,7 @@ def _first_labels(truth):
     return y
 
 
-def write_manifold(path, n_rows, n_features):
+def write_manifold(path, n_rows, n_features, offset=0):
     """A data set with X, y, and the true classes as `truth`."""
     group, rows = zarr.open_group(path, mode="w"), _CHUNK_BYTES // (4 * n_features)
     X = group.create_array(
@@ -63,10 +63,39 @@ def write_manifold(path, n_rows, n_features):
     )
     truth = np.empty(n_rows, np.int8)
     for start in range(0, n_rows, rows):
-        X[start : start + rows], truth[start : start + rows] = manifold(
-            min(rows, n_rows - start), n_features, start
-        )
+        points, truth[start : start + rows] = manifold(min(rows, n_rows - start), n_features, start)
+        X[start : start + rows] = points + np.float32(offset)
     _write_classes(group, truth)
+    return str(path)
+
+
+def write_positive_manifold(path, n_rows, n_features):
+    return write_manifold(path, n_rows, n_features, offset=1.2)
+
+
+def write_covariances(path, n_rows, side):
+    """Covariances of mixed sources, eight of whose powers follow a class's point. All labelled."""
+    group, rows = zarr.open_group(path, mode="w"), _CHUNK_BYTES // (4 * side**2)
+    shape, rng = (side, side), np.random.default_rng(1)
+    X = group.create_array(
+        "X", shape=(n_rows, *shape), chunks=(rows, *shape), dtype="f4", compressors=None
+    )
+    mixing = (np.eye(side) + 0.5 * rng.normal(size=shape) / side**0.5).astype(np.float32)
+    # Drawing every trial's samples afresh would take longer than the fit.
+    noise, truth = (
+        rng.standard_normal((4096, side, 4 * side), np.float32),
+        np.empty(n_rows, np.int8),
+    )
+    noise = noise @ noise.mT / (4 * side)
+    for start in range(0, n_rows, rows):
+        points, truth[start : start + rows] = _latent(min(rows, n_rows - start), rng)
+        gains = np.ones((len(points), 1, side), np.float32)
+        gains[:, 0, :_LATENT] = np.exp(points / 4)
+        sources = sum(noise[rng.integers(0, len(noise), len(points))] for _ in range(2))
+        matrices = (mixing * gains) @ sources @ (mixing * gains).mT
+        X[start : start + rows] = (matrices + matrices.mT) / 2
+    for name in ("truth", "y"):
+        group.create_array(name, data=truth, chunks=(2**17,))
     return str(path)
 
 

@@ -9,14 +9,11 @@ from unittest import mock
 import click
 import dask
 import numpy as np
-import psutil
 import zarr
 from dask.sizeof import sizeof
 from dask.task_spec import Task
-from distributed import Client
 
 from scalefme import FME, knn_graph
-from scalefme.cli.cluster import local_cluster
 from scalefme.data.sources import open_source
 from scalefme.engine import execution, matmul
 from scalefme.engine.cluster import Resources
@@ -26,27 +23,12 @@ from scalefme.graph.search import search_cell
 from scalefme.graph.settings import GraphSettings
 from scripts.benchmarks.common import header, row, timed
 from scripts.benchmarks.generate import manifold, write_manifold
-from scripts.benchmarks.watching import peaks
+from scripts.benchmarks.watching import fit_on_workers
 
 
 @click.group()
 def main():
     """Times are in seconds."""
-
-
-def fit_on_workers(n_workers, data, warm_up):
-    """Seconds, the workers' peak memory beyond their idle one, and the iterations."""
-    with local_cluster(n_workers, "8GB") as cluster, Client(cluster):
-        FME().fit(warm_up)
-        workers = [psutil.Process(nanny.pid) for nanny in cluster.workers.values()]
-
-        def measure():
-            return {"memory": sum(worker.memory_info().rss for worker in workers)}
-
-        idle = measure()["memory"]
-        with peaks(measure) as highest:
-            seconds, model = timed(FME().fit, data)
-        return seconds, highest["memory"] - idle, model.n_iter_
 
 
 @main.command()
@@ -59,8 +41,8 @@ def growth():
         header("Rows", "Workers", "Seconds", "Peak beyond idle, MB", "Iterations")
         runs = []
         for n_rows, n_workers in ((100_000, 2), (1_000_000, 2), (1_000_000, 1)):
-            seconds, memory, n_iter = fit_on_workers(n_workers, data[n_rows], data[40_000])
-            row(f"{n_rows:,}", n_workers, seconds, round(memory / 1e6), n_iter)
+            seconds, memory, model = fit_on_workers(FME(), n_workers, data[n_rows], data[40_000])
+            row(f"{n_rows:,}", n_workers, seconds, round(memory / 1e6), model.n_iter_)
             runs.append((seconds, memory))
     small, large, alone = runs
     header(

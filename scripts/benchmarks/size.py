@@ -7,7 +7,12 @@ import click
 import zarr
 
 from scripts.benchmarks.common import header, row
-from scripts.benchmarks.generate import write_documents, write_manifold
+from scripts.benchmarks.generate import (
+    write_covariances,
+    write_documents,
+    write_manifold,
+    write_positive_manifold,
+)
 from scripts.benchmarks.watching import run_command
 
 # Writer, rows, features, memory a worker, method, and gigabytes of disk.
@@ -16,6 +21,8 @@ CASES = {
     "tall": (write_manifold, 10_000_000, 32, "8GB", "fme", 20),
     "fmeu": (write_manifold, 1_000_000, 32, "2.5GB", "fmeu --n-components 10", 4),
     "sparse": (write_documents, 500_000, 100_000, "2.5GB", "fme", 3),
+    "slcf": (write_positive_manifold, 3_000_000, 784, "1.5GB", "slcf", 12),
+    "spd": (write_covariances, 300_000, 64, "1.5GB", "spd --n-components 8", 12),
 }
 
 
@@ -45,7 +52,7 @@ def main(case, method, share):
     with tempfile.TemporaryDirectory() as folder:
         data = write(f"{folder}/data.zarr", int(share * n_rows), n_features)
         truth, where = zarr.open(data, mode="r")["truth"][:], f"--workers 2 --memory-limit {memory}"
-        apply = "predict" if fit == "fme" else "transform"
+        apply = "predict" if fit in ("fme", "slcf") else "transform"
         lines = {
             "result": f"fit {fit} {data} --method {method}",
             "new": f"{apply} {folder}/result.zarr {data}",

@@ -10,6 +10,10 @@ import time
 from contextlib import contextmanager, suppress
 
 import psutil
+from distributed import Client
+
+from scalefme.cli.cluster import local_cluster
+from scripts.benchmarks.common import timed
 
 
 @contextmanager
@@ -59,3 +63,18 @@ def run_command(line, env=None):
         "disk": highest.pop("disk"),
         "workers": list(highest.values()),  # a killed worker's successor is one more
     }
+
+
+def fit_on_workers(model, n_workers, data, warm_up):
+    """Seconds, the workers' peak memory beyond their idle one, and the fitted `model`."""
+    with local_cluster(n_workers, "8GB") as cluster, Client(cluster):
+        model.fit(warm_up)
+        workers = [psutil.Process(nanny.pid) for nanny in cluster.workers.values()]
+
+        def measure():
+            return {"memory": sum(worker.memory_info().rss for worker in workers)}
+
+        idle = measure()["memory"]
+        with peaks(measure) as highest:
+            seconds, model = timed(model.fit, data)
+        return seconds, highest["memory"] - idle, model

@@ -11,6 +11,7 @@ import scalefme
 from scalefme.cli.main import _METHODS, main
 from tests.oracles import assert_close
 from tests.samples import blobs, store
+from tests.spd.oracles import covariances
 
 X, y, truth = blobs(spread=0.8)
 
@@ -40,15 +41,36 @@ def test_demo(run):
     assert json.loads(run("demo --json").out)["accuracy"] > 0.85
 
 
+OWN_FLAGS = {
+    "factorization": (abs(X), y, {"n_components": 3, "max_iter": 9, "tol": 0}),
+    "fme": (X, y, {"n_neighbors": 7, "tol": 1e-9}),
+    "spd": (*covariances(), {"n_components": 2, "supervised": False}),
+}
+
+
 @pytest.mark.parametrize("method", _METHODS)
 def test_every_method_gives_what_python_gives(run, method):
-    output = run(f"fit {method} data.zarr -o result.zarr --n-neighbors 7 --tol 1e-9 --json")
-    expected = getattr(scalefme, _METHODS[method][0])(n_neighbors=7, tol=1e-9).fit(X, y)
+    kind = getattr(scalefme, _METHODS[method][0])
+    X, y, parameters = OWN_FLAGS[kind.__module__.split(".")[1]]
+    store("data.zarr", X=X, y=y)
+    flags = " ".join(f"--{name.replace('_', '-')} {value}" for name, value in parameters.items())
+    output = run(f"fit {method} data.zarr -o result.zarr {flags} --json")
+    expected = kind(**parameters).fit(X, y)
     assert json.loads(output.out)["n_rows"] == len(X)
     assert "read and check: done" in output.err
     assert_close(zarr.open("result.zarr", mode="r")["embedding"][:], expected.embedding_)
     assert run("transform result.zarr data.zarr -o new.zarr --quiet").err == ""
     assert_close(zarr.open("new.zarr", mode="r")["embedding"][:], expected.transform(X))
+
+
+def test_small_matrices_as_csv(run):
+    matrices, classes = covariances()
+    store("eeg.zarr", X=matrices, y=classes)
+    run("fit spd eeg.zarr -o result.zarr --n-components 2 --no-whiten --metric frobenius")
+    run("transform result.zarr eeg.zarr -o small.csv")
+    model = scalefme.SPDReduction(n_components=2, whiten=False, metric="frobenius")
+    table = np.genfromtxt("small.csv", delimiter=",", names=True)
+    assert_close(table["embedding_1_0"], model.fit(matrices, classes).embedding_[:, 1, 0])
 
 
 def test_a_saved_graph_and_other_labels(run):
@@ -99,6 +121,9 @@ def test_on_a_cluster(run, two_workers, where):
         ("fit fme data.zarr -o result.csv", "saved as zarr"),
         ("fit fmeu data.zarr -o result.zarr --labels data.zarr", "uses no labels"),
         ("fit fme data.zarr -o result.zarr --workers 1 --memory-limit 4", "--memory-limit"),
+        ("fit nmf data.zarr -o result.zarr", "Negative values"),
+        ("fit spd data.zarr -o result.zarr", "stack of square matrices"),
+        ("fit spd data.zarr -o result.zarr --graph data.zarr", "leave out --graph"),
         ("fit svm data.zarr -o result.zarr", "svm"),
         ("fit fme data.zarr -o result.zarr --workers 2 --scheduler x", "not both"),
         ("predict data.zarr data.zarr -o out.csv", "not a complete scalefme model"),

@@ -10,10 +10,11 @@ import numpy as np
 import psutil
 import pytest
 
-from scalefme import FME, FMEU, load
+from scalefme import FME, FMEU, NMF, SLCF, SPDReduction, load
 from scalefme.engine import progress
 from tests.oracles import assert_close
 from tests.samples import sheet, store
+from tests.spd.oracles import covariances
 
 X = sheet(3000)
 y = np.where(np.arange(3000) < 20, X[:, 0] > np.median(X[:, 0]), -1)
@@ -92,6 +93,27 @@ def test_a_fit_resumes_even_on_another_layout(
     resumed = model(tol=1e-9, workdir=tmp_path).fit(X, y)
     assert ("at iteration 4" in capsys.readouterr().err) == (partitions == 2)
     assert_close(resumed.embedding_, model(tol=1e-9).fit(X, y).embedding_)
+    assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize(
+    ("model", "data"),
+    [
+        (SLCF(graph_weight=1, max_iter=12, tol=0), (X, y)),
+        (SLCF(kernel="rbf", n_landmarks=30, max_iter=12, tol=0), (X, y)),
+        (NMF(solver="mu", max_iter=12, tol=0), (X + 1,)),
+        (SPDReduction(n_components=2, tol=1e-9), covariances(120)),
+        (SPDReduction(n_components=3, solver="cg", tol=1e-9), covariances(120)[:1]),
+    ],
+    ids=["graph", "kernel", "nmf", "spd", "spd unsupervised"],
+)
+def test_the_other_families_resume(tmp_path, monkeypatch, capsys, configure, model, data):
+    configure(checkpoint_iterations=2, partitions=2)
+    expected, history = model.fit(*data).embedding_, model.objective_
+    interrupt(model.set_params(workdir=tmp_path), monkeypatch, *data)
+    assert_close(model.fit(*data).embedding_, expected, 1e-9)
+    assert_close(model.objective_, history, 1e-9)
+    assert "solve: resumed from the workdir at iteration" in capsys.readouterr().err
     assert not list(tmp_path.iterdir())
 
 

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 from distributed import Client, SchedulerPlugin
 
-from scalefme import FME, FMEU, load
+from scalefme import FME, FMEU, SLCF, SPDReduction, load
 from scalefme.cli.cluster import local_cluster
 from scalefme.engine import progress
 from scalefme.engine.checkpoints import Checkpoints
@@ -17,6 +17,7 @@ from scalefme.engine.tasks import Blocks, map_blocks, pack
 from scalefme.linalg.pcg import System, pcg
 from tests.oracles import assert_close
 from tests.samples import sheet, store
+from tests.spd.oracles import covariances
 
 X = sheet(3000)
 y = np.where(np.arange(3000) < 20, X[:, 0] > np.median(X[:, 0]), -1)
@@ -110,6 +111,24 @@ def test_a_killed_worker_changes_nothing(watched, monkeypatch, tmp_path, method,
     wait_for_its_successor(None)
     assert_close(load(tmp_path / "result.zarr").embedding_, expected.embedding_)
     assert_even(watcher.steps, 2)
+
+
+@pytest.mark.parametrize(
+    ("model", "data", "task"),
+    [
+        (SLCF(graph_weight=1, max_iter=12, tol=0), (X, y), "code_pass"),
+        (SPDReduction(n_components=2, tol=1e-9), covariances(120), "edge_terms"),
+    ],
+    ids=["slcf", "spd"],
+)
+def test_the_other_families_survive_a_killed_worker(watched, model, data, task):
+    client, watcher = watched
+    expected = model.fit(*data).embedding_
+    watcher.fatal, watcher.skip = lambda name: name == task, 29
+    assert_close(model.fit(*data).embedding_, expected, 1e-9)
+    assert watcher.killed
+    while len(set(client.nthreads()) - set(watcher.killed)) < 2:
+        client.wait_for_workers(2)
 
 
 @pytest.mark.parametrize("method", MODELS)

@@ -1,0 +1,143 @@
+"""Distances, means and logarithms of stacks of matrices, in memory or out of core."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from scalefme.data.columns import as_array
+from scalefme.data.parameters import check_integer, check_number
+from scalefme.data.results import as_results
+from scalefme.data.sources import Source, is_path, open_source
+from scalefme.engine.execution import map_reduce
+from scalefme.engine.job import Job
+from scalefme.engine.tables import Table
+from scalefme.engine.tasks import fuse_blocks
+from scalefme.spd.algebra import congruence, pack
+from scalefme.spd.means import frechet_means, metric_view, whitened_view
+from scalefme.spd.metrics import metric_named
+from scalefme.spd.space import Space
+from scalefme.spd.stack import Stack, View, check_stack, summarize
+from scalefme.spd.tangents import Flattener
+
+
+def _open(X: Any) -> tuple[Source, bool]:
+    """A stack, and whether it stands for a single matrix."""
+    single = not is_path(X) and len(X.shape if hasattr(X, "shape") else np.shape(X)) == 2
+    return replace(open_source(np.asarray(X)[None] if single else X, ndim=3), ids=None), single
+
+
+def _viewed(table: Table, start: int, view: View, name: str) -> np.ndarray:
+    return np.concatenate(list(view.checked(table["X"], start, name)))
+
+
+def _squares(A: np.ndarray, B: np.ndarray, metric: str, pairwise: bool, squared: bool) -> Table:
+    distance = metric_named(metric)
+    measure = distance.pairwise if pairwise else distance.paired
+    squares = measure(distance.lift(A), distance.lift(B))
+    return {"values": squares if squared else np.sqrt(squares)}
+
+
+def distance(
+    A: Any,
+    B: Any,
+    metric: str = "stein",
+    *,
+    squared: bool = False,
+    pairwise: bool = False,
+    shrinkage: float = 0.0,
+    workdir: Any = None,
+) -> Any:
+    """Distances between symmetric positive definite matrices.
+
+    Parameters
+    ----------
+    A, B : arrays, Dask arrays, zarr arrays or paths, of shape (n, D, D) or (D, D)
+        Two stacks are compared entry by entry, and a single matrix with each of a stack.
+    squared : bool
+        Give d2, the divergence itself for "stein" and "jeffrey", in place of its root.
+    pairwise : bool
+        Compare each of A with each of B, which must fit one worker's memory.
+    metric, shrinkage, workdir
+        As in `SPDReduction`.
+
+    Returns
+    -------
+    A number, or an array of shape (n,) or, if `pairwise`, (len(A), len(B)). Lazy if out of core.
+    """
+    invariant = metric_named(metric).invariant
+    (first, single), (second, other_single) = _open(A), _open(B)
+    shrinkage, names = check_stack(first, shrinkage), ("A", "B")
+    if first.shape[1:] != second.shape[1:]:
+        raise ValueError(f"A's matrices have shape {first.shape[1:]}, and B's {second.shape[1:]}.")
+    if single and not pairwise:
+        first, second, names = second, first, ("B", "A")
+    with Job(first.n_bytes + second.n_bytes, workdir) as job:
+        rows, others = first.rows(job).table, second.rows(job).table
+        whole = pairwise or len(others) == 1
+        if not whole and len(rows) != len(others):
+            raise ValueError(
+                f"A has {len(rows)} matrices and B {len(others)}: for all pairs, set pairwise=True."
+            )
+        typical: Any = sum(
+            map_reduce(summarize, table.blocks, table.starts, name)[0] / len(table)
+            for table, name in zip((rows, others), names, strict=True)
+        )
+        coarser = min(first.dtype, second.dtype, key=lambda dtype: dtype != np.float32)
+        space = Space.around(typical, coarser, shrinkage)
+        view = View(space, space.bases(orthonormal=not invariant)[0])
+        others = others.recut(np.array([0, len(others)]) if whole else rows.bounds)
+        left = fuse_blocks(_viewed, rows.blocks, rows.starts, view, names[0])
+        right: Any = fuse_blocks(_viewed, others.blocks, others.starts, view, names[1])
+        right = right.detached().items[0] if whole else right
+        squares = fuse_blocks(_squares, left, right, metric, pairwise, squared)
+        values = as_array(as_results(job, first, squares)["values"])
+    return float(values[0]) if single and other_single and not pairwise else values
+
+
+def mean(
+    X: Any,
+    metric: str = "stein",
+    *,
+    shrinkage: float = 0.0,
+    tol: float = 1e-8,
+    max_iter: int = 100,
+    workdir: Any = None,
+) -> np.ndarray:
+    """The Frechet mean: the matrix with the least sum of squared distances to those of X.
+
+    Parameters
+    ----------
+    X : array, Dask array, zarr array or path, of shape (n, D, D)
+    tol, max_iter
+        "airm" and "stein" iterate until the gradient is this small, with one pass over X a step.
+    metric, shrinkage, workdir
+        As in `SPDReduction`.
+    """
+    invariant, source = metric_named(metric).invariant, open_source(X, ndim=3)
+    tol, max_iter = check_number("tol", tol), check_integer("max_iter", max_iter, 1)
+    shrinkage = check_stack(source, shrinkage)
+    with Job(source.n_bytes, workdir) as job:
+        stack = Stack.read(job, source.rows(job), shrinkage)
+        view = metric_view(stack, invariant)
+        found = frechet_means(stack, view, metric, tol=tol, max_iter=max_iter)
+    return congruence(found, stack.space.bases(not invariant)[1].T)[0]
+
+
+def _vectors(table: Table, flatten: Flattener) -> Table:
+    return {"values": pack(flatten(table["X"]))}
+
+
+def log_vectors(X: Any, *, whiten: bool = True, shrinkage: float = 0.0, workdir: Any = None) -> Any:
+    """Rows whose Euclidean distances are the log-Euclidean ones, for `FME` or any other method.
+
+    With `whiten`, the matrices' mean is first made the identity, so only rows from one call can be
+    compared. The result has r (r + 1) / 2 columns for matrices of rank r, and is lazy if X is.
+    """
+    source = replace(open_source(X, ndim=3), ids=None)
+    shrinkage = check_stack(source, shrinkage)
+    with Job(source.n_bytes, workdir) as job:
+        stack = Stack.read(job, source.rows(job), shrinkage)
+        view = whitened_view(stack) if whiten else metric_view(stack, invariant=False)
+        vectors = stack.rows.table.map(_vectors, Flattener(view, logarithm=True))
+        return as_array(as_results(job, source, vectors.blocks)["values"])
