@@ -60,8 +60,16 @@ def _laplacian(S: Matrix, normalized: bool) -> sparse.coo_array:
     return sparse.coo_array(sparse.eye_array(len(degree)) - scale @ S @ scale)
 
 
+def _inverse_plus_identity(A: np.ndarray) -> np.ndarray:
+    """The lower triangle of (A + I)^-1. A is overwritten."""
+    A.flat[:: len(A) + 1] += 1
+    lower = linalg.cholesky(A.T, lower=True, overwrite_a=True, check_finite=False)
+    return linalg.lapack.dpotri(lower, lower=True, overwrite_c=True)[0]
+
+
 def _hat(schur: np.ndarray, label_weight: float) -> np.ndarray:
-    return np.linalg.inv(schur / np.clip(label_weight, *_WEIGHT_RANGE) + np.eye(len(schur)))
+    lower = _inverse_plus_identity(schur / np.clip(label_weight, *_WEIGHT_RANGE))
+    return lower + np.tril(lower, -1).T
 
 
 def _extend(C: np.ndarray, V: np.ndarray, labelled: np.ndarray) -> np.ndarray:
@@ -93,10 +101,7 @@ class LeaveOneOut:
         if self._gram is None:
             self._gram = _centered_gram(self._X)
         if ridge not in self._flexible:
-            shifted = self._gram / ridge
-            shifted.flat[:: len(shifted) + 1] += 1
-            lower = linalg.cholesky(shifted.T, lower=True, overwrite_a=True, check_finite=False)
-            inverse = linalg.lapack.dpotri(lower, lower=True, overwrite_c=True)[0]
+            inverse = _inverse_plus_identity(self._gram / ridge)
             self._flexible = {ridge: inverse - 1 / len(inverse)}
         return self._flexible[ridge]
 
@@ -127,9 +132,9 @@ class LeaveOneOut:
         if self._everywhere:
             errors, left_out = Y, (hat - np.diag(np.diag(hat))) @ Y
         else:
-            # This is a multiple of I - hat that does not cancel at a large label weight.
-            rest = hat @ schur
-            errors = rest @ Y / np.maximum(np.diag(rest), 1e-300)[:, None]
+            # hat @ schur is a multiple of I - hat that does not cancel at a large label weight.
+            diagonal = np.einsum("ij,ij->i", hat, schur)
+            errors = hat @ (schur @ Y) / np.maximum(diagonal, 1e-300)[:, None]
             left_out = Y - errors
         ones = linalg.solve_triangular(C, np.ones(len(C)), lower=True, check_finite=False)
         mean_influence = hat @ (1 - ones @ V) / self._M.shape[0]

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from pyriemann import classification
-from pyriemann.utils import mean as peer
+from pyriemann.geometry import mean as peer
 from scipy.spatial.distance import pdist, squareform
 
 from scalefme import FME, load, spd
