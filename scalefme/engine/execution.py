@@ -101,8 +101,9 @@ class _Submission:
 def compute(*nodes: Node, keep: Iterable[Node] = ()) -> list[Any]:
     """Fetch the values of `nodes` in one wait. Those in `keep` stay in the workers' memory."""
     submission = _Submission(nodes, keep)
-    run = submission.run_on_cluster if submission.client else submission.run_locally
-    return run(current_meter())
+    if submission.client:
+        return submission.run_on_cluster(current_meter())
+    return single_threaded(submission.run_locally, current_meter())
 
 
 def gather(function: Callable, *args: Any) -> list[Any]:

@@ -9,22 +9,43 @@ from threadpoolctl import ThreadpoolController
 
 _lock = threading.Lock()
 _running = 0
-_limit: Any = None
+_original: list[int] = []
 
 
 @functools.cache
-def _controller() -> ThreadpoolController:
+def _libraries() -> list[Any]:
     import scipy.linalg  # noqa: F401  (SciPy's own BLAS must be loaded to be found)
 
-    return ThreadpoolController()
+    return ThreadpoolController().select(user_api="blas").lib_controllers
+
+
+def _counts() -> list[int]:
+    return [library.get_num_threads() for library in _libraries()]
+
+
+def _apply(counts: list[int]) -> None:
+    for library, count in zip(_libraries(), counts, strict=True):
+        library.set_num_threads(count)
+
+
+def _set_counts(counts: list[int]) -> None:
+    # threadpoolctl lets the first thread that limits OpenBLAS own it for life, and ignores the
+    # others. One task sets our limit and another lifts it, so a short-lived thread does both.
+    if _counts() != counts:
+        setter = threading.Thread(target=_apply, args=(counts,))
+        setter.start()
+        setter.join()
+    if _counts() != counts:  # this thread is the owner already, or limits are by thread
+        _apply(counts)
 
 
 def single_threaded(function: Callable, *args: Any) -> Any:
     """Call `function`. The limit is process-wide, so the last task out restores it."""
-    global _running, _limit
+    global _running, _original
     with _lock:
         if _running == 0:
-            _limit = _controller().limit(limits=1, user_api="blas")
+            _original = _counts()
+        _set_counts([1] * len(_original))
         _running += 1
     try:
         return function(*args)
@@ -32,4 +53,4 @@ def single_threaded(function: Callable, *args: Any) -> Any:
         with _lock:
             _running -= 1
             if _running == 0:
-                _limit.restore_original_limits()
+                _set_counts(_original)
