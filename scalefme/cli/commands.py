@@ -2,6 +2,7 @@
 
 import inspect
 import math
+import os
 from typing import Any
 
 import click
@@ -15,16 +16,22 @@ _output = click.option("-o", "--output", required=True, metavar="PATH", help="Wh
 _overwrite = click.option("--overwrite", is_flag=True, help="Replace an existing output.")
 
 
-def _check_paths(output: str, overwrite: bool, *inputs: str | None) -> None:
+def _check_paths(run: Run, output: str, overwrite: bool, *inputs: str | None) -> None:
     """Find mistakes before a cluster is started."""
     from scalefme.data.zarr_reading import open_store
     from scalefme.data.zarr_writing import check_output
     from scalefme.engine.scratch import absolute_url
 
+    def replaced(path: str) -> bool:
+        inner, outer = (os.path.realpath(absolute_url(name)) for name in (path, output))
+        return f"{inner}/".startswith(f"{outer}/")
+
     for path in filter(None, inputs):
         open_store(path)
-        if f"{absolute_url(path)}/".startswith(f"{absolute_url(output)}/"):
+        if replaced(path):
             raise ValueError(f"The output {output} would replace the input {path}.")
+    if run.workdir and replaced(run.workdir):
+        raise ValueError(f"The workdir {run.workdir} must be outside the output {output}.")
     check_output(output, overwrite)
 
 
@@ -35,7 +42,7 @@ def graph_command() -> click.Command:
     @_overwrite
     @cluster_options
     def graph(run: Run, data: str, output: str, overwrite: bool, **parameters: Any) -> dict:
-        _check_paths(output, overwrite, data)
+        _check_paths(run, output, overwrite, data)
         with run.started():
             built = scalefme.knn_graph(data, **parameters, **run.parameters)
             built.save(output, overwrite=overwrite)
@@ -90,7 +97,7 @@ def fit_command(name: str) -> click.Command:
             raise ValueError(
                 "A fit is saved as zarr. For a CSV file, run `scalefme predict` on that."
             )
-        _check_paths(output, overwrite, data, labels, graph)
+        _check_paths(run, output, overwrite, data, labels, graph)
         with run.started():
             inputs = (data, labels, graph) if takes_graph else (data, labels)
             model = kind(**parameters, **run.parameters).fit(*inputs)
@@ -118,7 +125,7 @@ def apply_command(action: str) -> click.Command:
         from scalefme.data.model_file import load_model
 
         check_format(output)
-        _check_paths(output, overwrite, model_path, data)
+        _check_paths(run, output, overwrite, model_path, data)
         model = load_model(model_path).set_params(**run.parameters)
         if not hasattr(model, action):
             other = "an embedding: use transform" if action == "predict" else "which only predicts"

@@ -1,6 +1,7 @@
 """Writing zarr stores in parallel, so that a store is either complete or absent."""
 
 import math
+import os
 import uuid
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
@@ -38,24 +39,38 @@ def check_output(path: Any, overwrite: bool) -> None:
 
 @contextmanager
 def replacing(path: Any, overwrite: bool) -> Iterator[str]:
-    """Yield a URL to write at, and move the result to `path` only if all goes well."""
+    """Yield a URL to write at, and move the result to `path` only if all goes well.
+
+    A write clears away what earlier ones left. Should one of those still be running, it finds its
+    claim gone, and fails instead of moving half a result into place.
+    """
     check_output(path, overwrite)
     url = absolute_url(path)
-    partial, previous = Folder(f"{url}.scalefme-partial"), Folder(f"{url}.scalefme-previous")
+    url = os.path.realpath(url) if os.path.islink(url) else url
     fs, inner = url_to_fs(url)
-    partial.remove()
+    name, staging = uuid.uuid4().hex, f"{inner}.scalefme-partial"
+    partial, claim = Folder(f"{url}.scalefme-partial/{name}"), f"{staging}/{name}.claim"
+    previous = Folder(f"{url}.scalefme-previous")
+    fs.makedirs(staging, exist_ok=True)
+    with suppress(OSError):
+        for earlier in sorted(fs.ls(staging, detail=False), key=lambda at: at[-6:] != ".claim"):
+            fs.rm(earlier, recursive=True)
     try:
-        fs.makedirs(fs._parent(inner), exist_ok=True)
+        fs.touch(claim)
         yield partial.url
-    except BaseException:
-        with suppress(OSError):
-            partial.remove()
-        raise
-    if fs.exists(inner):
+        fs.invalidate_cache()
+        if not fs.exists(claim):
+            raise OSError(f"Another job began to write {path}: give each job its own output.")
+        check_output(path, overwrite)
+        if fs.exists(inner):
+            previous.remove()
+            fs.mv(inner, f"{inner}.scalefme-previous", recursive=True)
+        fs.mv(f"{staging}/{name}", inner, recursive=True)
         previous.remove()
-        fs.mv(inner, f"{inner}.scalefme-previous", recursive=True)
-    fs.mv(f"{inner}.scalefme-partial", inner, recursive=True)
-    previous.remove()
+    finally:
+        for clean_up in (partial.remove, lambda: fs.rm(claim), lambda: fs.rmdir(staging)):
+            with suppress(OSError):
+                clean_up()
 
 
 @contextmanager

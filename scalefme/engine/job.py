@@ -2,6 +2,7 @@
 
 import copy
 import hashlib
+import sys
 import uuid
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
@@ -15,7 +16,7 @@ from scalefme import __version__
 from scalefme.engine import tables
 from scalefme.engine.cluster import Resources, active_client
 from scalefme.engine.execution import gather
-from scalefme.engine.markers import read_marker, write_marker
+from scalefme.engine.markers import Markers
 from scalefme.engine.progress import Progress, say
 from scalefme.engine.scratch import Folder, Scratch, TemporaryFolder, absolute_url
 from scalefme.engine.shards import Shard, Sharded, read
@@ -32,8 +33,10 @@ _outer_scope: ContextVar[ExitStack | None] = ContextVar("outer_scope", default=N
 
 def digest(*values: Any) -> str:
     """A short name that changes with any of `values`."""
-    plain = [value.tolist() if isinstance(value, np.ndarray) else value for value in values]
-    return hashlib.blake2b(repr(plain).encode(), digest_size=10).hexdigest()
+    # NumPy and pandas would abbreviate long values.
+    plain = [list(value.items()) if hasattr(value, "items") else value for value in values]
+    with np.printoptions(threshold=sys.maxsize, floatmode="unique"):
+        return hashlib.blake2b(repr(plain).encode(), digest_size=10).hexdigest()
 
 
 @contextmanager
@@ -79,7 +82,7 @@ class Job:
         )
         self._name = uuid.uuid4().hex
         self._temporary: TemporaryFolder | None = None
-        self._stages: Folder | None = None
+        self._stages: Markers | None = None
         self.scratch = Scratch()  # for what no stage refers to
 
     def __enter__(self) -> "Job":
@@ -113,7 +116,7 @@ class Job:
             self._temporary.remove()
         if self._workdir:
             if error_type is None and self._stages:
-                self._stages.remove()
+                self._stages.folder.remove()
             with suppress(OSError):  # tasks may still be writing, or other jobs running
                 self.scratch.remove()
                 fs, path = self._workdir.location
@@ -124,11 +127,17 @@ class Job:
         if self._workdir is None:
             return
         name = digest(__version__, *input_and_parameters)
-        self._stages = self._workdir.child(f"scalefme-scratch/{name}")
+        self._stages = Markers(self._workdir.child(f"scalefme-scratch/{name}"))
+        try:
+            self._stages.reopen()
+        except (OSError, ValueError):
+            say("The stages in the workdir were moved or damaged: starting again")
+            self._stages.folder.remove()
+            self._workdir.child(f"scalefme-scratch/{name}")
         # A killed job could not remove its own scratch folder, so the next one does.
         if abandoned := self.recall("scratch"):
             self._workdir.child(f"scalefme-scratch/{uuid.UUID(abandoned).hex}").remove()
-        self.record("scratch", self._name, self._stages)
+        self.record("scratch", self._name, self._stages.folder)
 
     def part(self, name: str) -> "Job":
         """A quiet job inside this one, with scratch space of its own and no stages to resume."""
@@ -138,16 +147,16 @@ class Job:
 
     def recall(self, name: str) -> Any:
         """What an earlier job recorded under `name`, if anything."""
-        return self._stages and read_marker(self._stages, name)
+        return self._stages and self._stages.read(name)
 
     def record(self, name: str, result: Any, scratch: Scratch) -> None:
         if self._stages:
             assert isinstance(scratch, Folder)
-            write_marker(self._stages, name, result, scratch)
+            self._stages.write(name, result, scratch)
 
     def space(self, name: str) -> Scratch:
         """The scratch space of a stage."""
-        return (self._stages or self.scratch).child(name)
+        return (self._stages.folder if self._stages else self.scratch).child(name)
 
     def stage(self, name: str, build: Callable[[Scratch], T], *layout: Any) -> T:
         """The result of `build`, or the same result from an earlier job that was stopped.

@@ -1,14 +1,19 @@
 """Completion markers: the record, written last, of where a finished stage's results are."""
 
 import json
+from collections.abc import Callable
 from dataclasses import asdict
+from functools import partial
 from typing import Any
 
 import numpy as np
+from fsspec.core import url_to_fs
 from scipy import sparse
 
 from scalefme.engine.scratch import Folder, Piece
 from scalefme.engine.shards import Joined, Sharded
+
+_INDEX = "finished"
 
 
 def _to_json(value: Any, folder: Folder) -> dict:
@@ -37,19 +42,53 @@ def _from_json(entry: dict) -> Any:
     return entry
 
 
-def write_marker(folder: Folder, name: str, result: Any, arrays: Folder) -> None:
-    """Record `result`. Its small arrays go into the folder `arrays`."""
-    fs, path = folder.location
-    text = json.dumps(result, default=lambda value: _to_json(value, arrays))
-    fs.pipe_file(f"{path}/{name}.partial", text.encode())
-    fs.mv(f"{path}/{name}.partial", f"{path}/{name}.json")
+def _present(entry: dict, sizes: dict[str, int]) -> Any:
+    value = _from_json(entry)
+    if isinstance(value, Piece):
+        if value.url not in sizes:
+            fs, path = url_to_fs(value.url)
+            sizes[value.url] = fs.size(path)
+        if sizes[value.url] < value.stop:
+            raise OSError(f"{value.url} is cut short")
+    return value
 
 
-def read_marker(folder: Folder, name: str) -> Any:
-    """The recorded result, or None if the stage never finished."""
-    fs, path = folder.location
-    try:
-        text = fs.cat_file(f"{path}/{name}.json")
-    except FileNotFoundError:
-        return None
-    return json.loads(text, object_hook=_from_json)
+class Markers:
+    """The finished stages in a folder.
+
+    They are trusted all together or not at all. A stage built again may order its rows in another
+    way, and would then no longer match the later ones.
+    """
+
+    def __init__(self, folder: Folder) -> None:
+        self.folder = folder
+        self._names: list[str] = []
+
+    def reopen(self) -> None:
+        """Take over an earlier job's stages. Raises OSError or ValueError if any is not whole."""
+        fs, path = self.folder.location
+        if fs.exists(f"{path}/{_INDEX}.json"):
+            names = self._load(_INDEX, _from_json)
+            for name in names:
+                self._load(name, partial(_present, sizes={}))
+            self._names = names
+
+    def _load(self, name: str, decode: Callable[[dict], Any]) -> Any:
+        fs, path = self.folder.location
+        return json.loads(fs.cat_file(f"{path}/{name}.json"), object_hook=decode)
+
+    def _store(self, name: str, text: str) -> None:
+        fs, path = self.folder.location
+        fs.pipe_file(f"{path}/{name}.partial", text.encode())
+        fs.mv(f"{path}/{name}.partial", f"{path}/{name}.json")
+
+    def read(self, name: str) -> Any:
+        """The recorded result, or None if the stage never finished."""
+        return self._load(name, _from_json) if name in self._names else None
+
+    def write(self, name: str, result: Any, arrays: Folder) -> None:
+        """Record `result`. Its small arrays go into the folder `arrays`."""
+        self._store(name, json.dumps(result, default=lambda value: _to_json(value, arrays)))
+        if name not in self._names:
+            self._names.append(name)
+            self._store(_INDEX, json.dumps(self._names))

@@ -113,6 +113,7 @@ def test_on_a_cluster(run, two_workers, where):
     [
         ("fit fme typo.zarr -o result.zarr", "typo.zarr does not exist"),
         ("fit fme data.zarr -o data.zarr --overwrite", "would replace the input"),
+        ("fit fme data.zarr -o result.zarr --workdir result.zarr/work", "outside the output"),
         ("fit fme data.zarr -o result.zarr --mu -1", "mu must be"),
         ("fit fme data.zarr -o result.zarr --mu big", "--mu"),
         ("fit fme data.zarr/X -o result.zarr", "--labels"),

@@ -51,11 +51,43 @@ def test_what_a_killed_write_leaves_does_not_load_and_is_replaced(saved, monkeyp
         patch.setattr(zarr_writing, "_write_chunk", copy_midway)
         LGC().fit(X, y).save(saved, overwrite=True)
     with pytest.raises(ValueError, match="not a complete"):
-        load(copy)
+        load(next(path for path in copy.iterdir() if path.is_dir()))
     copy.rename(f"{saved}.scalefme-partial")
     FME().fit(X, y).save(saved, overwrite=True)
     assert type(load(saved)) is FME
     assert not saved.with_name("result.zarr.scalefme-partial").exists()
+
+
+def test_of_two_writes_at_once_the_later_wins_and_the_earlier_fails(saved, monkeypatch):
+    write = zarr_writing._write_chunk
+
+    def let_another_write_in(*args):
+        write(*args)
+        monkeypatch.undo()
+        LGC().fit(X, y).save(saved, overwrite=True)
+
+    monkeypatch.setattr(zarr_writing, "_write_chunk", let_another_write_in)
+    with pytest.raises(OSError, match="Another job"):
+        FME().fit(X, y).save(saved, overwrite=True)
+    np.testing.assert_array_equal(load(saved).embedding_, LGC().fit(X, y).embedding_)
+    assert sorted(path.name for path in saved.parent.iterdir()) == ["data.zarr", "result.zarr"]
+
+
+def test_a_file_that_appears_during_a_write_is_not_replaced(tmp_path):
+    with (
+        pytest.raises(FileExistsError),
+        zarr_writing.new_store(tmp_path / "out", False, "rows", {}),
+    ):
+        (tmp_path / "out").write_text("mine")
+    assert (tmp_path / "out").read_text() == "mine"
+
+
+def test_overwriting_a_link_replaces_what_it_points_to(saved):
+    link = saved.with_name("latest.zarr")
+    link.symlink_to(saved)
+    LGC().fit(X, y).save(link, overwrite=True)
+    assert link.is_symlink()
+    assert type(load(saved)) is LGC
 
 
 def flip_a_bit(path):

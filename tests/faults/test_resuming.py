@@ -7,11 +7,13 @@ import sys
 import time
 
 import numpy as np
+import pandas as pd
 import psutil
 import pytest
 
 from scalefme import FME, FMEU, NMF, SLCF, SPDReduction, load
 from scalefme.engine import progress
+from scalefme.engine.job import digest
 from tests.oracles import assert_close
 from tests.samples import sheet, store
 from tests.spd.oracles import covariances
@@ -42,7 +44,8 @@ def start(tmp_path):
 
 
 def wait_for_a_checkpoint(process, folder):
-    while not list(folder.glob("work/scalefme-scratch/*/solve-*.json")):
+    indexes = "work/scalefme-scratch/*/finished.json"
+    while not any("solve-" in index.read_text() for index in folder.glob(indexes)):
         assert process.poll() is None, process.stderr.read()
         time.sleep(0.01)
 
@@ -134,6 +137,38 @@ def test_a_stale_stage_is_never_reused(tmp_path, monkeypatch, capsys, configure,
     model = FME(tol=1e-9, workdir=tmp_path, **parameters).fit(*data)
     assert "resumed" not in capsys.readouterr().err
     assert_close(model.embedding_, FME(tol=1e-9, **parameters).fit(*data).embedding_)
+
+
+def first(work, pattern):
+    return next(work.glob(f"scalefme-scratch/*/{pattern}"))
+
+
+DAMAGES = {
+    "moved": lambda work: work.rename(work.with_name("moved")),
+    "a file deleted": lambda work: first(work, "neighbors/*").unlink(),
+    "a file cut short": lambda work: first(work, "weights/*").write_bytes(b""),
+    "a marker emptied": lambda work: first(work, "weights.json").write_bytes(b""),
+    "a marker deleted": lambda work: first(work, "cells.json").unlink(),
+}
+
+
+@pytest.mark.parametrize("damage", DAMAGES)
+def test_a_damaged_workdir_starts_again(tmp_path, monkeypatch, capsys, configure, damage):
+    configure(checkpoint_iterations=2)
+    interrupt(FME(tol=1e-9, workdir=tmp_path / "work"), monkeypatch, X, y)
+    DAMAGES[damage](tmp_path / "work")
+    model = FME(tol=1e-9, workdir=next(tmp_path.iterdir())).fit(X, y)
+    log = capsys.readouterr().err
+    assert "starting again" in log
+    assert "resumed" not in log
+    assert_close(model.embedding_, FME(tol=1e-9).fit(X, y).embedding_)
+
+
+@pytest.mark.parametrize("wrap", [pd.Series, np.array, lambda values: [np.array(values)]])
+def test_a_small_change_deep_in_a_long_parameter_makes_another_job(wrap):
+    values = np.ones(5000)
+    changed = np.where(np.arange(5000) == 2500, 1 + 1e-12, values)
+    assert digest(wrap(values)) == digest(wrap(values)) != digest(wrap(changed))
 
 
 def test_lazy_results_stay_in_the_workdir_and_scratch_does_not(tmp_path):
