@@ -70,7 +70,7 @@ def distance(
     shrinkage, names = check_stack(first, shrinkage), ("A", "B")
     if first.shape[1:] != second.shape[1:]:
         raise ValueError(f"A's matrices have shape {first.shape[1:]}, and B's {second.shape[1:]}.")
-    if single and not pairwise:
+    if first.shape[0] == 1 and not pairwise:
         first, second, names = second, first, ("B", "A")
     with Job(first.n_bytes + second.n_bytes, workdir) as job:
         rows, others = first.rows(job).table, second.rows(job).table

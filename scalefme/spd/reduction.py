@@ -70,7 +70,7 @@ class SPDReduction(TransformerMixin, MatrixEstimator):
     Attributes
     ----------
     components_ : array of shape (m, D)
-        P'. For the first three metrics its rows are orthonormal.
+        P'. For the first three metrics its rows are orthonormal, unless the channels' units differ.
     embedding_ : array of shape (n, m, m)
         The fitted matrices, reduced. Lazy for out-of-core X.
     objective_ : array of shape (n_iter_ + 1,)
@@ -154,7 +154,9 @@ class SPDReduction(TransformerMixin, MatrixEstimator):
             solver = self._solver(len(stack) if labels else 0)
             found = fitting.minimize(job, objective, W, solver, self.tol, self.max_iter)
             P = view.basis @ found.W
-            view = view._replace(basis=orthonormal(P) if metric_named(metric).invariant else P)
+            # In mixed units, orthonormal rows would make the small matrices singular.
+            free = metric_named(metric).invariant and not stack.space.has_mixed_units
+            view = view._replace(basis=orthonormal(P) if free else P)
             with job.progress.step("results"):
                 self._per_row = as_results(
                     job, source, fuse_blocks(viewed_partition, stack.parts, view)

@@ -121,3 +121,13 @@ def test_log_vectors_keep_distances_and_feed_fme():
     many, classes = oracles.covariances(300)
     few = draw_labels(classes, 3, 0)
     assert np.mean(FME().fit(spd.log_vectors(many), few).labels_ == classes) > 0.95
+
+
+def test_a_shrunk_distance_does_not_depend_on_the_other_matrices():
+    singular = X[:, :, :2] @ X[:, :2]
+    shrunk = 0.9 * singular + 0.1 * np.trace(singular, 0, 1, 2)[:, None, None] / 6 * np.eye(6)
+    expected = oracles.squared(shrunk[0], shrunk[1], "stein")
+    options = {"squared": True, "shrinkage": 0.1}
+    assert spd.distance(singular[0], singular[1], **options) == pytest.approx(expected)
+    assert spd.distance(singular[:1], singular, **options)[1] == pytest.approx(expected)
+    assert_close(spd.mean(singular[:1], shrinkage=0.1), shrunk[0], 1e-9)

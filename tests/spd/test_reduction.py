@@ -18,6 +18,8 @@ from tests.samples import real, store
 from tests.spd import oracles
 
 X, y = oracles.covariances()
+UNITS = np.array([1e-5, 1e-5, 1e-5, 1e-13, 1e-13, 1e-13])
+MIXED = X * np.outer(UNITS, UNITS)
 
 
 def angle(first, second):
@@ -80,9 +82,8 @@ def test_physical_units_and_float32(metric, whiten):
 
 
 def test_channels_in_different_units_are_no_null_space():
-    units = np.array([1e-5, 1e-5, 1e-5, 1e-13, 1e-13, 1e-13])
     expected = SPDReduction(n_components=2).fit(X, y).objective_[-1]
-    mixed = SPDReduction(n_components=2).fit(X * np.outer(units, units), y)
+    mixed = SPDReduction(n_components=2).fit(MIXED, y)
     assert mixed.objective_[-1] == pytest.approx(expected)
 
 
@@ -206,3 +207,25 @@ def test_a_pipeline_with_pyriemann():
     assert (
         cross_val_score(pipeline, trials, classes, groups=groups, cv=LeaveOneGroupOut()).min() > 0.9
     )
+
+
+@pytest.mark.parametrize("m", [2, 4, 6])
+def test_matrices_reduced_from_mixed_units_keep_their_distances(m):
+    expected, small = (SPDReduction(n_components=m).fit_transform(A, y) for A in (X, MIXED))
+    assert np.linalg.cond(small).max() < 1e3
+    assert_close(spd.distance(small, small[0]), spd.distance(expected, expected[0]), 1e-5)
+
+
+def test_what_loses_the_channels_in_small_units_says_so():
+    with pytest.warns(UserWarning, match="drowns 3 of 6 channels.* first is 3"):
+        SPDReduction(n_components=2, shrinkage=0.01).fit(MIXED, y)
+    with pytest.warns(UserWarning, match="variances differ"):
+        spd.distance(MIXED, MIXED[0], "logeuclid")
+
+
+def test_a_matrix_under_another_reference_is_refused():
+    H = np.eye(6) - 1 / 6
+    new = np.concatenate([H @ X[:3] @ H, X[3:]])
+    for model in (SPDReduction(), spd.MDM()):
+        with pytest.raises(ValueError, match=r"Matrix 3 of X .* another EEG reference"):
+            model.fit(H @ X @ H, y).transform(new)
