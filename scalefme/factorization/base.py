@@ -1,5 +1,6 @@
 """The estimator of which each member of the family is a setting."""
 
+import warnings
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -24,6 +25,7 @@ _DEFAULT_COMPONENTS = 10
 _DEFAULT_ITERATIONS = {"cone": 1000, "mu": 200}
 # Of the dense matrices, as wide as X, that one task holds.
 _MOST_SHARED_BYTES = 2**32
+_LEAST_AGREEMENT = 0.8
 
 
 @estimator
@@ -144,6 +146,12 @@ class Factorization(ClassNamePrefixFeaturesOutMixin, TransformerMixin, GraphEsti
         return self._answer(X, "embedding")
 
     def _predictions(self, X: Any) -> dict[str, Any]:
+        if (agreement := self._fitted_state().get("agreement", [1])[0]) < _LEAST_AGREEMENT:
+            warnings.warn(
+                f"predict gives only {agreement:.0%} of the fitted rows their cluster in labels_, "
+                "since new rows are coded exactly and without a graph. Fit them with the others.",
+                stacklevel=3,
+            )
         return self._answer(X, "labels")
 
     def transform(self, X: Any) -> Any:

@@ -93,9 +93,9 @@ def update_codes(model: Model, rows: Table, P: np.ndarray, G: np.ndarray) -> np.
     return sweep(V, G, model.targets(P, e, G) + own + others, SWEEPS, 2 * lam * rows["degree"])[0]
 
 
-def best_codes(G: np.ndarray, R: np.ndarray, start: np.ndarray | None = None) -> np.ndarray:
-    """Each row's minimiser of vGv' - 2 v.r over v >= 0."""
-    V, moving = sweep(np.zeros_like(R) if start is None else start, G, R, _MOST_SWEEPS)
+def best_codes(G: np.ndarray, R: np.ndarray) -> np.ndarray:
+    """Each row's minimiser of vGv' - 2 v.r over v >= 0. Equal rows get the same one of several."""
+    V, moving = sweep(np.zeros_like(R), G, R, _MOST_SWEEPS)
     if moving.any():
         # Sweeps crawl among nearly parallel concepts. The ridge allows exactly parallel ones.
         lengths = np.sqrt(np.diag(G)) + (np.diag(G) == 0)

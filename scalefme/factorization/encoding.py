@@ -15,6 +15,7 @@ def encode(table: Table, first_row: int, state: Table, alpha: float, output: str
     """The one column `output`: "embedding" or "labels"."""
     X, U = table["X"], state["U"]
     check_finite(X, first_row)
+    state = state | {"centers": state.get("query_centers", state["centers"])}
     G, answers = U @ U.T, []
     for batch in feature_batches(X, state) if "landmarks" in state else [X]:
         rows = Scaled(batch, state["factor"].item())

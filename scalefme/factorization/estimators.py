@@ -20,8 +20,9 @@ class SLCF(Factorization):
     n_components : int, optional
         Concepts, and also clusters. By default one a class or, without two classes, 10.
     alpha : float or "auto"
-        How strongly a row prefers concepts near it. "auto" is |mean row|^2 / mean(|x|^2), or 0
-        with a kernel. A large alpha gives rows a zero code, with a warning.
+        How strongly a row prefers concepts near it. "auto" is |mean row|^2 / mean(|x|^2), at
+        least 0.03 for signed X with a label start, and 0 with a kernel. A large alpha gives rows
+        a zero code, with a warning.
     graph_weight : float
         How strongly neighbours prefer like codes. At 0, no graph is built.
     n_neighbors, metric, weights, t, method

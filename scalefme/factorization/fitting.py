@@ -14,10 +14,13 @@ from scalefme.engine.threads import single_threaded
 from scalefme.factorization.model import Model
 from scalefme.factorization.nystroem import choose_landmarks, feature_rows
 from scalefme.factorization.products import Scaled
-from scalefme.factorization.readout import cluster_names, find_clusters
+from scalefme.factorization.readout import cluster_names, find_clusters, query_centers
 from scalefme.factorization.solver import Factors, Solver
 from scalefme.factorization.start import Start, first_pass, starting_rows
 from scalefme.graph.problem import GraphProblem
+
+# On centred data with no locality at all, concepts drift away from the classes that they start at.
+_LEAST_SIGNED_ALPHA = 0.03
 
 
 @dataclass(frozen=True)
@@ -67,6 +70,8 @@ def _factorize(
         (sums,) = compute(add_up(passed[1]), keep=e)
     mean_square = sums["E"] / problem.n_rows
     automatic = np.sum((model.factor * mean) ** 2) / (mean_square or 1)
+    if start.from_labels and problem.overview.negative:
+        automatic = max(automatic, _LEAST_SIGNED_ALPHA)
     model = replace(
         model,
         alpha=float(automatic if options.alpha is None else options.alpha),
@@ -129,6 +134,8 @@ def fit_factors(
     with job.progress.step("cluster"):
         numbers = problem.row_numbers
         state |= find_clusters(factors.rows, numbers, factors.U, problem.labels, start.seed)
+        if model.lam or model.multiplicative:
+            state |= query_centers(job, parts, factors.rows, state, model)
     with job.progress.step("results"):
         components = factors.U / model.factor
         if kernel:

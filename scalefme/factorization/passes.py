@@ -88,7 +88,7 @@ def last_pass(part: list, rows: Table, shared: Table, model: Model) -> tuple[Tab
         R, old, free = model.targets(P, e[at], G), V[at], rows["code"][at] == UNLABELLED
         if not (model.lam or model.multiplicative):
             new = old.copy()
-            new[free] = best_codes(G, R[free], old[free])
+            new[free] = best_codes(G, R[free])
             gain += np.vdot(new - old, 2 * R - (new + old) @ G)
             V[at] = new
         nearest[at] = R.argmax(axis=1)

@@ -5,11 +5,16 @@ from scipy.optimize import linear_sum_assignment
 from scipy.spatial.distance import cdist
 
 from scalefme.data.labels import Labels
+from scalefme.data.partitions import matrices
 from scalefme.engine.execution import map_reduce
+from scalefme.engine.job import Job
 from scalefme.engine.tables import Table
 from scalefme.engine.tasks import Blocks, map_blocks
-from scalefme.evaluation.kmeans import kmeans, nearest_centers
+from scalefme.evaluation.kmeans import cluster_sums, kmeans, nearest_centers
+from scalefme.factorization.codes import best_codes
+from scalefme.factorization.model import Model
 from scalefme.factorization.passes import class_sums
+from scalefme.factorization.products import Scaled
 
 
 def _points(rows: Table, row_numbers: np.ndarray, lengths: np.ndarray) -> Table:
@@ -36,8 +41,42 @@ def find_clusters(
     return {"centers": centers, "names": labels.classes[matched]}
 
 
-def cluster_names(V: np.ndarray, nearest: np.ndarray, state: Table) -> np.ndarray:
+def _clusters(V: np.ndarray, nearest: np.ndarray, U: np.ndarray, centers: np.ndarray) -> np.ndarray:
     """A zero code says nothing, so its row joins the cluster that most uses its nearest concept."""
-    centers = state["centers"]
-    by_code = nearest_centers(V * np.linalg.norm(state["U"], axis=1), centers)
-    return state["names"][np.where(V.any(axis=1), by_code, centers.argmax(axis=0)[nearest])]
+    by_code = nearest_centers(V * np.linalg.norm(U, axis=1), centers)
+    return np.where(V.any(axis=1), by_code, centers.argmax(axis=0)[nearest])
+
+
+def cluster_names(V: np.ndarray, nearest: np.ndarray, state: Table) -> np.ndarray:
+    return state["names"][_clusters(V, nearest, state["U"], state["centers"])]
+
+
+def _as_new_rows(part: list, rows: Table, state: Table, model: Model) -> Table:
+    U, G = state["U"], state["U"] @ state["U"].T
+    batches = (Scaled(X, model.factor) for _, X in matrices(part))
+    R = np.concatenate([model.targets(X.times(U), X.squares(), G) for X in batches])
+    fitted = _clusters(rows["V"], rows["nearest"], U, state["centers"])
+    return {"V": best_codes(G, R), "nearest": R.argmax(axis=1), "cluster": fitted}
+
+
+def _code_sums(rows: Table, count: int) -> tuple:
+    return cluster_sums(rows["V"], rows["cluster"], count)
+
+
+def _agreeing(rows: Table, U: np.ndarray, centers: np.ndarray) -> int:
+    return (_clusters(rows["V"], rows["nearest"], U, centers) == rows["cluster"]).sum()
+
+
+def query_centers(job: Job, parts: Blocks, rows: Blocks, state: Table, model: Model) -> Table:
+    """Centres for `predict`, and on what share of the fitted rows it agrees with `labels_`.
+
+    Codes that a graph has smoothed, or that multiplicative updates have left unfinished, lie
+    elsewhere than the exact ones that new rows get.
+    """
+    U, centers = state["U"], state["centers"].copy()
+    exact = map_blocks(_as_new_rows, parts, rows, job.share(state), model).cached()
+    sums, sizes = map_reduce(_code_sums, exact, len(centers))
+    used = sizes > 0
+    centers[used] = sums[used] / sizes[used, None] * np.linalg.norm(U, axis=1)
+    agreement = map_reduce(_agreeing, exact, job.share({"U": U})["U"], centers) / sizes.sum()
+    return {"query_centers": centers, "agreement": np.array([agreement])}

@@ -1,5 +1,6 @@
 """No unconverged result is returned silently."""
 
+import math
 import warnings
 
 
@@ -8,9 +9,14 @@ def warn_unless_converged(solver: str, n_iter: int, residual: float, tol: float)
         return
     from sklearn.exceptions import ConvergenceWarning  # workers need not load scikit-learn
 
+    state = (
+        "too few to tell if within"
+        if math.isinf(residual)
+        else f"at residual {residual:.1e}, above"
+    )
     warnings.warn(
-        f"{solver} stopped after {n_iter} iterations at residual {residual:.1e}, above "
-        f"tol={tol:g}. The result is its best so far: raise max_iter or tol.",
+        f"{solver} stopped after {n_iter} iterations, {state} tol={tol:g}. The result is its best "
+        "so far: raise max_iter or tol.",
         ConvergenceWarning,
         stacklevel=2,
     )

@@ -1,6 +1,8 @@
 """What a fit costs, in passes, waits and tasks rather than in seconds."""
 
+import threading
 from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from threadpoolctl import threadpool_info, threadpool_limits
@@ -9,6 +11,7 @@ from scalefme import FME, knn_graph
 from scalefme.data import zarr_reading
 from scalefme.engine import execution
 from scalefme.engine.tasks import Blocks
+from scalefme.engine.threads import single_threaded
 from scalefme.fme import features
 from tests.oracles import assert_close
 from tests.samples import sheet, store
@@ -89,3 +92,23 @@ def test_a_task_runs_one_blas_thread_and_leaves_the_callers_alone(anywhere):
     with threadpool_limits(2):
         assert execution.gather(blas_threads, Blocks(range(4))) == [{1}] * 4
         assert blas_threads(None) == {2}
+
+
+def test_the_limit_is_lifted_by_another_thread_than_the_one_that_set_it():
+    before, started, first_done = blas_threads(None), threading.Event(), threading.Event()
+
+    def later():
+        started.set()
+        first_done.wait()
+        return blas_threads(None)
+
+    def overlap(pool):
+        future = pool.submit(single_threaded, later)
+        started.wait()
+        return future
+
+    with ThreadPoolExecutor(1) as pool:
+        future = single_threaded(overlap, pool)
+        first_done.set()
+        assert future.result() == {1}
+    assert blas_threads(None) == before

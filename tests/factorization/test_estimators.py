@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scipy import sparse
 from scipy.spatial.distance import cdist
-from sklearn.datasets import make_circles
+from sklearn.datasets import load_digits, make_circles
 
 from scalefme import CCF, CF, LCCF, LCF, NLCF, NMF, SLCF, load
 from scalefme.evaluation import clustering_accuracy
@@ -36,7 +36,35 @@ def test_no_labels_give_the_unsupervised_result(tmp_path, none):
 def test_the_automatic_alpha():
     expected = (X.mean(axis=0) ** 2).sum() / (X**2).sum(axis=1).mean()
     assert SLCF().fit(X, y).alpha_ == pytest.approx(expected)
-    assert SLCF().fit(X - X.mean(axis=0), y).alpha_ < 1e-20
+    assert SLCF().fit(X - X.mean(axis=0)).alpha_ < 1e-20
+    assert SLCF().fit(X - X.mean(axis=0), y).alpha_ == 0.03
+
+
+def test_centred_data_keeps_its_classes():
+    pixels, digits = load_digits(return_X_y=True)
+    model = SLCF().fit(pixels - pixels.mean(axis=0), draw_labels(digits, 36, 0))
+    assert np.mean(model.labels_ == digits) > 0.75
+
+
+def test_copies_of_a_row_share_a_cluster():
+    copies = X[np.arange(60) % 3, :2]
+    labels = CF(n_components=6).fit_predict(copies)
+    np.testing.assert_array_equal(labels, labels[np.arange(60) % 3])
+
+
+def test_predict_follows_the_clusters_of_smoothed_codes(anywhere, configure):
+    configure(shard_rows=200, partitions=3)
+    pixels = load_digits().data[:600]
+    model = LCCF(graph_weight=1).fit(pixels)
+    assert np.mean(model.predict(pixels) == model.labels_) > 0.8
+
+
+def test_predict_warns_where_the_graph_alone_made_the_clusters():
+    groups = np.arange(len(X)) % 3
+    cliques = sparse.csr_array((groups[:, None] == groups) - np.eye(len(X)))
+    model = LCCF(n_components=3, graph_weight=100).fit(X, graph=cliques)
+    with pytest.warns(UserWarning, match="of the fitted rows their cluster"):
+        assert np.mean(model.predict(X) == model.labels_) < 0.8
 
 
 @pytest.mark.parametrize("init", ["auto", "random"])
