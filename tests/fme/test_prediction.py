@@ -23,7 +23,7 @@ from tests.oracles import assert_close
 from tests.samples import blobs, sheet, sparse_blobs, store
 
 ESTIMATORS = [
-    getattr(scalefme, name) for name in scalefme.__all__ if hasattr(getattr(scalefme, name), "fit")
+    kind for name in scalefme.__all__ if hasattr(kind := getattr(scalefme, name), "out_of_sample")
 ]
 
 

@@ -88,6 +88,8 @@ def test_weights_follow_their_definitions(configure, weights, t):
             np.exp(-squares / (t or squares[edges].mean())) if weights == "heat" else 1
         )
         expected = np.maximum(directed, directed.T)
+    if weights != "heat":
+        expected = expected.astype(np.float32)
     assert_close(knn_graph(X, weights=weights, t=t).to_scipy().toarray(), expected, 1e-12)
 
 
