@@ -27,9 +27,9 @@ class SearchCosts:
         if sparse.issparse(sample):
             shares = np.bincount(sample.indices) / sample.shape[0]
             entries = shares.sum()
-            pair = 4e-9 * (1 + shares @ shares)
+            pair = 6e-9 * (1 + shares @ shares)
             # Its sparse kernels are compiled anew in every process.
-            return cls(method, k, pair, k * (5e-6 + 3e-7 * entries), 60, 3e-6 + 1e-7 * entries)
+            return cls(method, k, pair, k * (5e-6 + 1.7e-6 * entries), 20, 3e-6 + 1e-7 * entries)
         width, entry = sample.shape[1], 1.4e-11 if HAS_WIDE_VECTORS else 2.6e-11
         entry = 4e-12 if method == "auto" and can_round(sample) else entry
         return cls(

@@ -43,7 +43,7 @@ def report(command, summary, accuracy):
 
 @click.command()
 @click.argument("case", type=click.Choice(list(CASES)))
-@click.option("--method", default="nndescent", show_default=True, help="The search inside cells.")
+@click.option("--method", default="auto", show_default=True, help="The search inside cells.")
 @click.option("--share", default=1.0, help="Of the case's rows, for a smaller disk.")
 def main(case, method, share):
     write, n_rows, n_features, memory, fit, gigabytes = CASES[case]
