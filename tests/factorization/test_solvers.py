@@ -192,6 +192,6 @@ def test_reads_of_x_and_waits(tmp_path, monkeypatch, configure, model, passes):
     )
     seen = []
     model.set_params(max_iter=10, tol=0).fit(data, y)
-    # The check, the start and the last pass.
-    assert sum(rows) == (3 + 10 * passes) * len(X)
+    # The check, the start and the last pass. After mu, one more finds the centres for `predict`.
+    assert sum(rows) == (3 + (model.solver == "mu") + 10 * passes) * len(X)
     assert np.diff(seen).tolist() == [1] * 9
