@@ -12,6 +12,7 @@ import numpy as np
 from scipy import linalg, sparse
 
 from scalefme.data.labels import UNLABELLED, one_hot
+from scalefme.engine.kernels import kernel
 from scalefme.engine.tables import Matrix
 from scalefme.fme.rules import Moments
 from scalefme.fme.sample import Sample
@@ -21,6 +22,7 @@ _JITTER = 1e-11  # rows that no label reaches would make the system singular
 # Past these a setting is as good as infinite or 0, and rounding would break the factorisations.
 _MOST_BETA, _LEAST_RIDGE, _WEIGHT_RANGE = 1e3, 1e-8, (1e-8, 1e7)
 _ROUNDING = 1e-15
+_TILE = 32
 
 
 class Setting(NamedTuple):
@@ -67,9 +69,23 @@ def _inverse_plus_identity(A: np.ndarray) -> np.ndarray:
     return linalg.lapack.dpotri(lower, lower=True, overwrite_c=True)[0]
 
 
+@kernel
+def _mirror(A: np.ndarray) -> None:
+    """Copy the upper triangle to the lower, in tiles that stay in the cache."""
+    for first in range(0, len(A), _TILE):
+        for i in range(first, len(A)):
+            for j in range(first, min(i, first + _TILE)):
+                A[i, j] = A[j, i]
+
+
+def _symmetric(lower: np.ndarray) -> np.ndarray:
+    full = np.ascontiguousarray(lower.T)
+    _mirror(full)
+    return full
+
+
 def _hat(schur: np.ndarray, label_weight: float) -> np.ndarray:
-    lower = _inverse_plus_identity(schur / np.clip(label_weight, *_WEIGHT_RANGE))
-    return lower + np.tril(lower, -1).T
+    return _symmetric(_inverse_plus_identity(schur / np.clip(label_weight, *_WEIGHT_RANGE)))
 
 
 def _extend(C: np.ndarray, V: np.ndarray, labelled: np.ndarray) -> np.ndarray:
@@ -102,7 +118,9 @@ class LeaveOneOut:
             self._gram = _centered_gram(self._X)
         if ridge not in self._flexible:
             inverse = _inverse_plus_identity(self._gram / ridge)
-            self._flexible = {ridge: inverse - 1 / len(inverse)}
+            inverse -= 1 / len(inverse)
+            # The search often comes back to the ridge before last.
+            self._flexible = dict([*self._flexible.items()][-1:]) | {ridge: inverse}
         return self._flexible[ridge]
 
     def _eliminate(self, beta: float, ridge: float, shift: float) -> tuple[np.ndarray, ...]:
@@ -115,8 +133,10 @@ class LeaveOneOut:
         A[np.diag_indices(free)] += shift
         C = linalg.cholesky(A[:free, :free], lower=True, check_finite=False)
         V = linalg.solve_triangular(C, A[free:, :free].T, lower=True, check_finite=False)
-        labelled = np.tril(A[free:, free:])
-        return C, V, labelled + np.tril(labelled, -1).T - V.T @ V
+        schur = np.asfortranarray(A[free:, free:])
+        if free:
+            schur = linalg.blas.dsyrk(-1, V, 1, schur, trans=True, lower=True, overwrite_c=True)
+        return C, V, _symmetric(schur)
 
     def trials(self, settings: list[Setting]) -> list[Trial]:
         """Neighbouring settings that differ only in their label weight share most of the work."""

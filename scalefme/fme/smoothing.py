@@ -110,4 +110,4 @@ class Smoother(System):
 
     def search(self, residual: Blocks) -> Blocks:
         z = self.smooth(residual)
-        return map_blocks(pack, z, self.apply(z))
+        return fuse_blocks(pack, z, self.apply(z))

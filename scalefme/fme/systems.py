@@ -143,7 +143,7 @@ class NarrowSystem(FlexibleSystem):
             z, fitted = both[0], both[1]
         else:
             z, fitted = smoothed, self._fit(smoothed, self._dtype)
-        return map_blocks(
+        return fuse_blocks(
             pack, z, fuse_blocks(add_multiple, self.smoother.apply(z), fitted, -self.beta)
         )
 
@@ -227,7 +227,7 @@ class WideSystem(FlexibleSystem):
         fitted = features.expand(w).detached()
         F = map_blocks(add_multiple, smoothed, smooth(fitted), self.beta)
         z = self._append(F, Inline(np.divide, w, self._small["scale"]))
-        return map_blocks(pack, z, self._product(F, w, fitted))
+        return fuse_blocks(pack, z, self._product(F, w, fitted))
 
 
 def flexible_system(

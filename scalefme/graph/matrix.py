@@ -44,7 +44,7 @@ def split_partition(table: Table, start: int, laplacian: bool) -> Table:
         "inner": inner,
         "outer": outer,
         "diagonal": diagonal,
-        "degree": diagonal + loops,
+        "degree": diagonal + loops if loops.any() else diagonal,
         "halo": halo,
         "boundary": np.flatnonzero(np.diff(outer.indptr)),
     }

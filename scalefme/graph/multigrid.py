@@ -54,7 +54,8 @@ def working_unit(laplacian: GraphMatrix) -> float:
 
 
 def _finest(part: Table, excess: np.ndarray, unit: float) -> Table:
-    single = {"diagonal": part["diagonal"] / unit, "boundary": part["boundary"]}
+    diagonal = part["diagonal"] if unit == 1 else part["diagonal"] / unit
+    single = {"diagonal": diagonal, "boundary": part["boundary"]}
     for name in ("inner", "outer"):
         edges = part[name]
         weights = (edges.data if unit == 1 else edges.data / np.float64(unit)).astype(

@@ -1,4 +1,4 @@
-"""Operations on each column of tall float64 blocks. NumPy's are slow on rows this short."""
+"""Operations on each column of tall blocks, in float64. NumPy's are slow on rows this short."""
 
 import numpy as np
 
@@ -16,15 +16,23 @@ def _add_scaled(a: np.ndarray, b: np.ndarray, factors: np.ndarray, out: np.ndarr
 
 
 def add_scaled(a: np.ndarray, b: np.ndarray, factors: np.ndarray) -> np.ndarray:
-    """a + b * factors, with one factor a column."""
-    out = np.empty(a.shape)
+    """a + b * factors, with one factor a column, in the wider type of a and b."""
+    out = np.empty(a.shape, np.result_type(a, b))
     _add_scaled(frozen(a.ravel()), frozen(b.ravel()), np.tile(factors, _RUN_ROWS), out.ravel())
     return out
 
 
+@kernel
+def _add_products(a: np.ndarray, b: np.ndarray, sums: np.ndarray) -> None:
+    for start in range(0, len(a), len(sums)):
+        first, second = a[start : start + len(sums)], b[start:]
+        for i in range(len(first)):
+            sums[i] += np.float64(first[i]) * second[i]
+
+
 def column_dots(a: np.ndarray, b: np.ndarray) -> np.ndarray:
     # Many rows side by side make the inner loop long enough to vectorise.
-    whole, width = len(a) // _RUN_ROWS * _RUN_ROWS, a.shape[1]
-    runs = (part[:whole].reshape(whole // _RUN_ROWS, _RUN_ROWS * width) for part in (a, b))
-    dots = np.einsum("ij,ij->j", *runs).reshape(_RUN_ROWS, width).sum(axis=0)
-    return dots + np.einsum("ij,ij->j", a[whole:], b[whole:])
+    sums = np.zeros((_RUN_ROWS, a.shape[1]))
+    if sums.size:
+        _add_products(frozen(a.ravel()), frozen(b.ravel()), sums.ravel())
+    return sums.sum(axis=0)

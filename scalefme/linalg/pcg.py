@@ -16,6 +16,8 @@ from scalefme.engine.tables import Table
 from scalefme.engine.tasks import Blocks, add_up, map_blocks
 from scalefme.linalg.columns import add_scaled, column_dots
 
+_LEAST_FLOAT32_TOL = 1e-5
+
 
 class System(ABC):
     """A symmetric positive semi-definite operator A, with a preconditioner T."""
@@ -59,7 +61,7 @@ def _restart(x: np.ndarray, rhs: np.ndarray, product: np.ndarray) -> Table:
 
 
 def _dots(state: Table, found: tuple) -> np.ndarray:
-    z, Az = np.asarray(found[0], np.float64), found[1]
+    z, Az = found
     dots = np.zeros((5, z.shape[1]))
     dots[:2] = column_dots(z, state["r"]), column_dots(z, Az)
     if "p" in state:
@@ -77,15 +79,26 @@ def _step(state: Table, found: tuple, dots: np.ndarray, active: np.ndarray) -> T
     # Making p conjugate explicitly, rather than by the usual ratio, tolerates a float32 T.
     turn = -_ratio(zAp, pAp)
     length = _ratio(zr + turn * pr, zAz + turn * zAp) * active
-    p, Ap = np.asarray(found[0], np.float64), found[1]
+    p, Ap = found
     if "p" in state:
         p, Ap = add_scaled(p, state["p"], turn), add_scaled(Ap, state["Ap"], turn)
+    p = np.asarray(p, np.float64)
     x, r = add_scaled(state["x"], p, length), add_scaled(state["r"], Ap, -length)
     return {"x": x, "r": r, "p": p, "Ap": Ap}
 
 
-def _iterate(system: System, state: Blocks, active: np.ndarray) -> Blocks:
-    found = system.search(state["r"]).detached()
+def _held(found: tuple, dtype: type) -> tuple:
+    return found[0], found[1].astype(dtype, copy=False)
+
+
+def _product_type(rhs_squares: np.ndarray, tol: float) -> type:
+    """A z and A p are about as large as the residual, so rounding them moves it very little."""
+    fits = ((rhs_squares > 1e-20) & (rhs_squares < 1e20)).all()
+    return np.float32 if fits and tol >= _LEAST_FLOAT32_TOL else np.float64
+
+
+def _iterate(system: System, state: Blocks, active: np.ndarray, dtype: type) -> Blocks:
+    found = map_blocks(_held, system.search(state["r"]), dtype)
     return map_blocks(_step, state, found, add_up(map_blocks(_dots, state, found)), active)
 
 
@@ -105,6 +118,7 @@ def pcg(
     restarts from it for as long as that helps.
     """
     rhs_squares = map_reduce(_squares, rhs, weights)
+    dtype = _product_type(rhs_squares, tol)
 
     def measure(state: Blocks) -> np.ndarray:
         (squares,) = compute(add_up(map_blocks(_squares, state["r"], weights)), keep=state)
@@ -118,7 +132,7 @@ def pcg(
     residuals, last_true = measure(state), np.inf
     while True:
         while residuals.max() > max(tol, 1e-16) and iteration < max_iter:
-            state = _iterate(system, state, residuals > tol / 100)
+            state = _iterate(system, state, residuals > tol / 100, dtype)
             residuals = measure(state)
             iteration += 1
             if checkpoints:
@@ -129,4 +143,4 @@ def pcg(
         worst = float(residuals.max())
         if worst <= tol or iteration >= max_iter or not (system.sharpen() or worst < last_true / 2):
             return Solution(state["x"], iteration, worst)
-        last_true = worst
+        last_true, dtype = worst, np.float64

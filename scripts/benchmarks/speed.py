@@ -77,18 +77,14 @@ def fit():
 def refit():
     """New labels on a kept graph, the iterations over mu gamma, and the time to start."""
     X, truth = load("fashion")
-    FME().fit(X, draw_labels(truth, 10, 9))
-    built, graph = timed(knn_graph, X)
-    header("Labels a class", "Graph", "Fit on it", "Of which tuning", "Tuning, % of graph and fit")
-    for count in (10, 3, 10, 100):
-        seconds, model = timed(FME().fit, X, draw_labels(truth, count, count), graph=graph)
-        row(
-            count,
-            built,
-            seconds,
-            model._seconds["tune"],
-            100 * model._seconds["tune"] / (built + seconds),
-        )
+    FME().fit(X, draw_labels(truth, 10, 9), graph=(graph := knn_graph(X)))
+    header("Labels a class", "Whole fit", "Tuning, % of that", "Refit on a kept graph")
+    for count in (3, 10, 100):
+        draws = [draw_labels(truth, count, seed) for seed in range(5)]
+        seconds, models = zip(*(timed(FME().fit, X, y) for y in draws), strict=True)
+        tuning, model = sum(model._seconds["tune"] for model in models), models[0]
+        again = [timed(FME().fit, X, y, graph=graph)[0] for y in draws]
+        row(count, np.mean(seconds), 100 * tuning / sum(seconds), np.mean(again))
     betas, y = (1e-4, 1e-3, 1e-2, 0.1, 1, 100), draw_labels(truth, 10, 0)
     header("mu gamma", *map(str, betas))
     models = (FME(mu=beta / model.gamma_, gamma=model.gamma_) for beta in betas)
