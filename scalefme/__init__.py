@@ -24,12 +24,14 @@ _HOMES = {
     "NMF": "scalefme.factorization.estimators",
     "SLCF": "scalefme.factorization.estimators",
     "SPDReduction": "scalefme.spd.reduction",
+    "Dataset": "scalefme.data.dataset",
+    "open_dataset": "scalefme.data.dataset",
     "Graph": "scalefme.graph.graph",
     "knn_graph": "scalefme.graph.build",
     "load": "scalefme.loading",
 }
 
-_MODULES = ["evaluation", "spd"]
+_MODULES = ["evaluation", "report", "spd"]
 
 __all__ = sorted([*_HOMES, *_MODULES])
 

@@ -1,9 +1,14 @@
+import shlex
+import sys
+import warnings
+
 import dask
 import pytest
 from distributed import Client
 from hypothesis import HealthCheck, settings
 
 from scalefme.cli.cluster import local_cluster
+from scalefme.cli.main import main
 
 settings.register_profile(
     "seeded",
@@ -47,3 +52,24 @@ def configure():
     yield apply
     for override in reversed(overrides):
         override.__exit__(None, None, None)
+
+
+@pytest.fixture
+def command(tmp_path, monkeypatch, capsys):
+    """Run a command line in a temporary folder. Gives stdout and stderr."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr("signal.signal", lambda *_: None)
+
+    def run(line, status=0):
+        monkeypatch.setattr(sys, "argv", ["scalefme", *shlex.split(line)])
+        try:
+            with warnings.catch_warnings():  # which the command redirects
+                main()
+            ended = 0
+        except SystemExit as stop:
+            ended = stop.code
+        captured = capsys.readouterr()
+        assert ended == status, captured.err
+        return captured
+
+    return run

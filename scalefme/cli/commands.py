@@ -1,8 +1,7 @@
-"""What each command does."""
+"""The commands that compute, here or on a cluster."""
 
 import inspect
 import math
-import os
 from typing import Any
 
 import click
@@ -10,41 +9,23 @@ import click
 import scalefme
 from scalefme.cli.cluster import Run, cluster_options
 from scalefme.cli.flags import flags_of
+from scalefme.cli.paths import check_paths, output_option, overwrite_option
+from scalefme.cli.reading import Data, data_argument
 
 _UNSUPERVISED = {"FMEU", "LPP", "SpectralRegression", "CF", "LCF", "LCCF", "NMF", "NLCF"}
-_output = click.option("-o", "--output", required=True, metavar="PATH", help="Where to write.")
-_overwrite = click.option("--overwrite", is_flag=True, help="Replace an existing output.")
-
-
-def _check_paths(run: Run, output: str, overwrite: bool, *inputs: str | None) -> None:
-    """Find mistakes before a cluster is started."""
-    from scalefme.data.zarr_reading import open_store
-    from scalefme.data.zarr_writing import check_output
-    from scalefme.engine.scratch import absolute_url
-
-    def replaced(path: str) -> bool:
-        inner, outer = (os.path.realpath(absolute_url(name)) for name in (path, output))
-        return f"{inner}/".startswith(f"{outer}/")
-
-    for path in filter(None, inputs):
-        open_store(path)
-        if replaced(path):
-            raise ValueError(f"The output {output} would replace the input {path}.")
-    if run.workdir and replaced(run.workdir):
-        raise ValueError(f"The workdir {run.workdir} must be outside the output {output}.")
-    check_output(output, overwrite)
 
 
 def graph_command() -> click.Command:
     @click.command(params=flags_of(scalefme.knn_graph))
-    @click.argument("data")
-    @_output
-    @_overwrite
+    @data_argument
+    @output_option
+    @overwrite_option
     @cluster_options
-    def graph(run: Run, data: str, output: str, overwrite: bool, **parameters: Any) -> dict:
-        _check_paths(run, output, overwrite, data)
+    def graph(run: Run, data: Data, output: str, overwrite: bool, **parameters: Any) -> dict:
+        check_paths(run.workdir, output, overwrite, data.path)
+        dataset = data.open()
         with run.started():
-            built = scalefme.knn_graph(data, **parameters, **run.parameters)
+            built = scalefme.knn_graph(dataset, **parameters, **run.parameters)
             built.save(output, overwrite=overwrite)
         message = f"Wrote {output}, with recall {built.recall:.3f}."
         return {"message": message, "output": output, "recall": built.recall}
@@ -72,17 +53,22 @@ def fit_command(name: str) -> click.Command:
     takes_graph = "graph" in inspect.signature(kind.fit).parameters
 
     @click.command(params=flags_of(kind))
-    @click.argument("data")
-    @_output
-    @_overwrite
-    @click.option("--labels", metavar="PATH", help="A zarr array of labels, if DATA holds no y.")
+    @data_argument
+    @output_option
+    @overwrite_option
     @click.option(
-        "--graph", metavar="PATH", hidden=not takes_graph, help="One that `scalefme graph` wrote."
+        "--labels", metavar="PATH", help="A table of id and label rows, or an array of labels."
+    )
+    @click.option(
+        "--graph",
+        metavar="PATH",
+        hidden=not takes_graph,
+        help="One that `scalefme graph` wrote, or obsp/NAME in AnnData.",
     )
     @cluster_options
     def fit(
         run: Run,
-        data: str,
+        data: Data,
         output: str,
         overwrite: bool,
         labels: str | None,
@@ -93,13 +79,15 @@ def fit_command(name: str) -> click.Command:
             raise ValueError(f"{name} uses no labels: leave out --labels.")
         if graph and not takes_graph:
             raise ValueError(f"{name} finds its own neighbours: leave out --graph.")
-        if output.lower().endswith(".csv"):
+        if output.lower().endswith((".csv", ".tsv", ".parquet", ".h5ad", ".html")):
             raise ValueError(
-                "A fit is saved as zarr. For a CSV file, run `scalefme predict` on that."
+                "A fit is saved as zarr. Then run `scalefme export` or `report` on that."
             )
-        _check_paths(run, output, overwrite, data, labels, graph)
+        entry, graph = (graph, None) if graph and graph.startswith("obsp/") else (None, graph)
+        check_paths(run.workdir, output, overwrite, data.path, labels, graph)
+        dataset = data.open(graph=entry)
         with run.started():
-            inputs = (data, labels, graph) if takes_graph else (data, labels)
+            inputs = (dataset, labels, graph) if takes_graph else (dataset, labels)
             model = kind(**parameters, **run.parameters).fit(*inputs)
             model.save(output, overwrite=overwrite)
         summary = _summary(model)
@@ -116,22 +104,23 @@ def apply_command(action: str) -> click.Command:
 
     @click.command(name=action)
     @click.argument("model_path", metavar="RESULT")
-    @click.argument("data")
-    @_output
-    @_overwrite
+    @data_argument
+    @output_option
+    @overwrite_option
     @cluster_options
-    def apply(run: Run, model_path: str, data: str, output: str, overwrite: bool) -> dict:
+    def apply(run: Run, model_path: str, data: Data, output: str, overwrite: bool) -> dict:
         from scalefme.data.exports import check_format, write_results
         from scalefme.data.model_file import load_model
 
         check_format(output)
-        _check_paths(run, output, overwrite, model_path, data)
+        check_paths(run.workdir, output, overwrite, model_path, data.path)
         model = load_model(model_path).set_params(**run.parameters)
         if not hasattr(model, action):
             other = "an embedding: use transform" if action == "predict" else "which only predicts"
             raise ValueError(f"{model_path} holds {type(model).__name__}, {other}.")
+        dataset = data.open(**model._expected())
         with run.started():
-            results = model._predictions(data) if action == "predict" else model._embeddings(data)
+            results = (model._predictions if action == "predict" else model._embeddings)(dataset)
             write_results(output, results, overwrite)
         n_rows = next(iter(results.values())).shape[0]
         return {"message": f"Wrote {output}: {n_rows:,} rows.", "output": output, "n_rows": n_rows}

@@ -9,7 +9,7 @@ from typing import Any
 import click
 
 import scalefme
-from scalefme.cli import commands
+from scalefme.cli import commands, files
 from scalefme.cli.flags import LazyGroup
 
 _METHODS = {
@@ -44,16 +44,16 @@ fit = LazyGroup(
 
 @click.group(
     cls=LazyGroup,
-    commands=[commands.demo, fit],
+    commands=[commands.demo, fit, files.convert, files.export, files.report],
     context_settings={"help_option_names": ["-h", "--help"]},
     lazy={
         "graph": ("Build the k-NN graph of DATA, for many fits.", commands.graph_command),
         "predict": (
-            "Label the rows of DATA, as .zarr or .csv.",
+            "Label new rows, as .csv, .tsv, .parquet or .zarr.",
             partial(commands.apply_command, "predict"),
         ),
         "transform": (
-            "Embed the rows of DATA, as .zarr or .csv.",
+            "Embed new rows, as .csv, .tsv, .parquet or .zarr.",
             partial(commands.apply_command, "transform"),
         ),
     },
@@ -62,7 +62,7 @@ fit = LazyGroup(
 def cli() -> None:
     """Learn labels and embeddings from few labels and much data.
 
-    DATA is a zarr array, or a zarr group with the arrays X and optionally y and ids.
+    DATA is a path or URL: CSV, TSV, Parquet, AnnData (.h5ad or zarr), .npy, .npz or zarr.
     """
 
 
@@ -79,7 +79,7 @@ def main() -> None:
     except click.exceptions.NoArgsIsHelpError as error:
         error.show()
         sys.exit(2)
-    except (click.ClickException, ValueError, OSError) as error:
+    except (click.ClickException, ValueError, OSError, ImportError) as error:
         _one_line(
             "Error", error.format_message() if isinstance(error, click.ClickException) else error
         )

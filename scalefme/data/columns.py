@@ -5,10 +5,11 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from scipy.sparse import issparse
+from scipy.sparse import csr_array, issparse
 
+from scalefme.engine.cluster import Resources
 from scalefme.engine.shards import Shard, Sharded
-from scalefme.engine.tables import Matrix
+from scalefme.engine.tables import Matrix, n_bytes
 
 
 def _read_block(shard: Shard, name: str, dtype: np.dtype, owner: Any) -> np.ndarray:
@@ -43,7 +44,16 @@ class Column:
             key = (name, index, *(0 for _ in self.row_shape))
             graph[key] = Task(key, _read_block, shard, self.name, self.dtype, self.table.owner)
         chunks = (tuple(np.diff(self.table.bounds).tolist()), *((n,) for n in self.row_shape))
-        return da.Array(graph, name, chunks, meta=np.empty((0,) * len(chunks), self.dtype))
+        meta = np.empty((0,) * len(chunks), self.dtype)
+        return da.Array(graph, name, chunks, meta=csr_array(meta) if self.sparse else meta)
+
+
+def column_of(values: Matrix, name: str) -> Column:
+    """An array in memory, cut into shards."""
+    n_rows = values.shape[0]
+    bounds = Resources.available().shard_bounds(n_rows, max(4, n_bytes(values) / max(1, n_rows)))
+    table = Sharded.of({name: values}).recut(bounds)
+    return Column(table, name, values.dtype, values.shape[1:], issparse(values))
 
 
 def as_array(values: Column | np.ndarray) -> Any:

@@ -3,11 +3,11 @@
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, ClassVar, TypeVar, dataclass_transform
 
-import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
 from scalefme.data.columns import as_array
+from scalefme.data.files.choices import listed
 from scalefme.data.model_file import save_model
 from scalefme.data.sources import Source, open_source
 from scalefme.engine.job import Job
@@ -36,9 +36,18 @@ class PerRow:
         return as_array(estimator._per_row[self.name])
 
 
+def _check_names(names: list[str], expected: list[str]) -> None:
+    rule = "The feature names should match those of fit, in order"
+    if missing := sorted(set(expected) - set(names)):
+        raise ValueError(f"{rule}: X lacks {listed(missing)}.")
+    for at, (name, fitted) in enumerate(zip(names, expected, strict=False)):
+        if name != fitted:
+            raise ValueError(f"{rule}: column {at} is {name!r}, and was {fitted!r}.")
+
+
 @estimator
 class Estimator(BaseEstimator):
-    """An estimator whose fitted state is its attributes that end in `_`, and two dictionaries."""
+    """An estimator whose fitted state is its attributes that end in `_`, and three dictionaries."""
 
     random_state: int | None = 0
     workdir: str | None = None
@@ -49,6 +58,9 @@ class Estimator(BaseEstimator):
     if TYPE_CHECKING:  # or they would be parameters
         _per_row: dict[str, Any] = field(init=False)  # arrays in the input's row order
         _state: dict[str, Any] = field(init=False)  # what predictions need beyond public attributes
+        _notes: dict[str, Any] = field(
+            init=False
+        )  # plain values: where X came from, how the fit went
 
     def save(self, path: Any, *, overwrite: bool = False) -> None:
         """Write the fitted estimator as a zarr group, which `scalefme.load` reads.
@@ -62,7 +74,14 @@ class Estimator(BaseEstimator):
         parameters = self.get_params() | {"workdir": None, "verbose": None}
         job.identify(type(self).__name__, *parameters.values(), *fingerprints)
 
-    def _record_features(self, source: Source) -> None:
+    def _record(self, job: Job, source: Source, graph_health: dict | None = None) -> None:
+        self._seconds = job.progress.seconds
+        self._notes = {
+            "origin": source.origin,
+            "history": job.progress.history,
+            "warnings": job.progress.warnings,
+            "graph": graph_health,
+        }
         self.n_features_in_ = source.shape[1]
         self.__dict__.pop("feature_names_in_", None)
         if source.names is not None:
@@ -72,19 +91,22 @@ class Estimator(BaseEstimator):
         check_is_fitted(self)
         return self._state
 
-    def _open_queries(self, X: Any) -> Source:
+    def _expected(self) -> dict[str, Any]:
+        """What lets a file of new rows give the features of the fit."""
         check_is_fitted(self)
-        source = open_source(X)
+        names = getattr(self, "feature_names_in_", None)
+        return {"fitted_names": names, "fitted_key": self._notes["origin"].get("features")}
+
+    def _open_new(self, X: Any, ndim: int) -> Source:
+        return open_source(X, ndim, **self._expected())
+
+    def _open_queries(self, X: Any) -> Source:
+        source, expected = self._open_new(X, 2), getattr(self, "feature_names_in_", None)
+        if expected is not None and source.names is not None:
+            _check_names(source.names.tolist(), expected.tolist())
         if source.shape[1] != self.n_features_in_:
             raise ValueError(
                 f"X has {source.shape[1]} features, but {type(self).__name__} is expecting "
                 f"{self.n_features_in_} features as input."
-            )
-        expected = getattr(self, "feature_names_in_", None)
-        if expected is not None and source.names is not None and (source.names != expected).any():
-            at = np.argmax(source.names != expected)
-            raise ValueError(
-                f"The feature names should match those of fit, in order: column {at} is "
-                f"{source.names[at]!r}, and was {expected[at]!r}."
             )
         return source

@@ -1,6 +1,8 @@
 """Per-row results as files for people and other programs."""
 
 import csv
+import re
+from collections.abc import Iterator
 from typing import Any
 
 import fsspec
@@ -9,47 +11,93 @@ import numpy as np
 from scalefme.data.columns import Column, as_table
 from scalefme.data.zarr_writing import new_store, replacing, write_array
 from scalefme.engine.shards import side_by_side
+from scalefme.engine.tables import Table
 
-_HEADERS = {"ids": "id", "labels": "label"}
+_HEADERS = {"ids": "id", "labels": "label", "given": "given_label"}
+_FORMULA = re.compile(r"'*(?![-+]\d+(\.\d+)?\Z)\s*[-=+@\t\r]")
+_ROWS_AT_ONCE = 8192
 
 
 def check_format(path: str) -> str:
     suffix = path.rstrip("/").rpartition(".")[2].lower()
-    if suffix not in ("zarr", "csv"):
-        raise ValueError(f"The output must end in .zarr or .csv; got {path}.")
+    if suffix not in ("zarr", "csv", "tsv", "parquet"):
+        raise ValueError(f"The output must end in .csv, .tsv, .parquet or .zarr; got {path}.")
     return suffix
 
 
-def _as_text(value: Any) -> Any:
+def _escaped(text: str) -> str:
     """Keep a spreadsheet from running users' text as a formula."""
-    is_formula = isinstance(value, str) and value.startswith(("=", "+", "-", "@", "\t", "\r"))
-    return f"'{value}" if is_formula else value
+    return f"'{text}" if _FORMULA.match(text) else text
 
 
-def _write_csv(url: str, results: dict[str, Column]) -> None:
-    names = sorted(results, key=lambda name: name != "ids")
-    header = [] if "ids" in results else ["id"]
-    for name in names:
-        shape = results[name].row_shape
-        header += ["_".join(map(str, [_HEADERS.get(name, name), *at])) for at in np.ndindex(shape)]
-    table = side_by_side(*(as_table(results[name], name) for name in reversed(names)))
-    with fsspec.open(url, "wt", encoding="utf-8", newline="") as file:
-        writer = csv.writer(file)
-        writer.writerow(header)
-        for shard, start, stop in zip(table.shards, table.bounds, table.bounds[1:], strict=False):
-            block = {"ids": np.arange(start, stop)} | shard.read()
-            columns = [
-                block[name].reshape(stop - start, -1).T for name in dict.fromkeys(["ids", *names])
-            ]
-            cells = [map(_as_text, column.tolist()) for group in columns for column in group]
-            writer.writerows(zip(*cells, strict=True))
+def unescaped(text: str) -> str:
+    return text[1:] if text.startswith("'") and _FORMULA.match(text) else text
+
+
+def _blocks(results: dict[str, Any]) -> Iterator[Table]:
+    """Some rows at a time, under their headers. Without ids, rows are numbered from 0."""
+    widest_first = sorted(results, key=lambda name: -np.prod(results[name].shape[1:]))
+    table = side_by_side(*(as_table(results[name], name) for name in widest_first))
+    for shard, start, stop in zip(table.shards, table.bounds, table.bounds[1:], strict=False):
+        block = {"ids": np.arange(start, stop)} | shard.read()
+        for first in range(0, stop - start, _ROWS_AT_ONCE):
+            yield {
+                _HEADERS.get(name, name): block[name][first : first + _ROWS_AT_ONCE]
+                for name in dict.fromkeys(["ids", *results])
+            }
+
+
+def _is_blank(name: str, values: np.ndarray) -> np.ndarray:
+    blank = "" if values.dtype.kind in "OU" else -1
+    return values == blank if name.endswith("label") else np.zeros(len(values), bool)
+
+
+def _cells(name: str, values: np.ndarray) -> list[Any]:
+    if values.dtype.kind in "OU":
+        return [_escaped(text) for text in values.tolist()]
+    return np.where(_is_blank(name, values), np.array(None), values).tolist()
+
+
+def _write_text(url: str, results: dict[str, Any], sep: str) -> None:
+    with fsspec.open(url, "wt", encoding="utf-8", newline="", expand=False) as file:
+        writer = csv.writer(file, delimiter=sep)
+        for count, block in enumerate(_blocks(results)):
+            columns = {
+                "_".join(map(str, [name, *at])): _cells(name, values[:, *at])
+                for name, values in block.items()
+                for at in np.ndindex(values.shape[1:])
+            }
+            if not count:
+                writer.writerow(columns)
+            writer.writerows(zip(*columns.values(), strict=True))
+
+
+def _write_parquet(url: str, results: dict[str, Any]) -> None:
+    import pyarrow as pa
+    from pyarrow.parquet import ParquetWriter
+
+    def array(name: str, values: np.ndarray) -> Any:
+        if values.ndim > 1:
+            return pa.FixedSizeListArray.from_arrays(values.ravel(), values[0].size)
+        kind = pa.string() if values.dtype.kind in "OU" else None
+        return pa.array(values, kind, mask=_is_blank(name, values))
+
+    batches = (pa.table({n: array(n, v) for n, v in block.items()}) for block in _blocks(results))
+    first = next(batches)
+    with fsspec.open(url, "wb", expand=False) as file, ParquetWriter(file, first.schema) as writer:
+        writer.write_table(first)
+        for batch in batches:
+            writer.write_table(batch)
 
 
 def write_results(path: str, results: dict[str, Column], overwrite: bool) -> None:
-    if check_format(path) == "csv":
-        with replacing(path, overwrite) as url:
-            _write_csv(url, results)
+    if (suffix := check_format(path)) == "zarr":
+        with new_store(path, overwrite, "rows", {}) as group:
+            for name, column in results.items():
+                write_array(group, name, column)
         return
-    with new_store(path, overwrite, "rows", {}) as group:
-        for name, column in results.items():
-            write_array(group, name, column)
+    with replacing(path, overwrite) as url:
+        if suffix == "parquet":
+            _write_parquet(url, results)
+        else:
+            _write_text(url, results, "," if suffix == "csv" else "\t")

@@ -1,14 +1,16 @@
 """What users pass as y, as class numbers in row shards."""
 
 import numbers
-import operator
+import re
+import unicodedata
 import warnings
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
+from scalefme.data.columns import Column
 from scalefme.data.sources import Source, is_instance, is_path, spill
 from scalefme.data.survey import checksum
 from scalefme.engine.cluster import MOST_SHARD_ROWS, even_bounds
@@ -19,6 +21,8 @@ from scalefme.engine.tables import Table
 
 UNLABELLED = -1
 MOST_CLASSES = 10_000
+_LIKE_BLANKS = {"nan", "none", "<na>", "na", "n/a", "#n/a", "null", "?", "unknown"}
+_LIKE_BLANKS |= {"unlabeled", "unlabelled", "unassigned"}
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,6 +73,18 @@ def _plain_table(table: Table) -> Table:
     return plain_labels(table["y"])
 
 
+def _blanked(table: Table, words: tuple[str, ...]) -> Table:
+    values = table["y"]
+    blank = "" if values.dtype.kind in "OU" else np.int8(UNLABELLED)
+    return {"y": np.where(np.isin(values.astype(str), words), blank, values)}
+
+
+def without_labels(y: Column, words: tuple[str, ...]) -> Column:
+    """`y`, with the rows whose label is one of `words` unlabelled."""
+    dtype = np.dtype(np.int64) if y.dtype.kind in "bu" else y.dtype
+    return replace(y, table=y.table.map(_blanked, words), dtype=dtype)
+
+
 def _spread(table: Table, count: int) -> Table:
     spread = {name: np.zeros(count, table[name].dtype) for name in ("given", "y")}
     for name, column in spread.items():
@@ -81,25 +97,33 @@ def _find_ids(table: Table, start: int, keys: np.ndarray) -> list[tuple[str, int
     return [(str(ids[row]), start + int(row)) for row in np.flatnonzero(np.isin(ids, keys))]
 
 
-def _rows_of(keys: list, source: Source, n_rows: int) -> np.ndarray:
-    if source.ids is None:
-        for key in keys:
-            if not isinstance(key, numbers.Integral) or not 0 <= operator.index(key) < n_rows:
-                raise ValueError(f"y has a label for {key!r}, not a row from 0 to {n_rows - 1}.")
-        return np.array(keys, dtype=np.int64)
-    names, ids = [str(key) for key in keys], source.ids.table
+def _rows_of(job: Job, keys: list, source: Source, n_rows: int, where: str) -> np.ndarray:
+    names = [str(key) for key in keys]
+    if source.ids is None or not keys:
+        for key, name in zip(keys, names, strict=True):
+            if not re.fullmatch("0|[1-9][0-9]*", name) or int(name) >= n_rows:
+                raise ValueError(
+                    f"{where} has a label for {key!r}. X has no ids (--id-column), so that must be "
+                    f"a row from 0 to {n_rows - 1}."
+                )
+        return np.array(names, dtype=np.int64)
+    ids = job.reachable(source.ids.table)
     rows: dict[str, int] = {}
     for found in gather(_find_ids, ids.blocks, ids.starts, np.array(names)):
         for name, row in found:
             if rows.setdefault(name, row) != row:
                 raise ValueError(f"Rows {rows[name]} and {row} of X share the id {name!r}.")
     if unknown := [name for name in names if name not in rows]:
-        raise ValueError(f"y has a label for {unknown[0]!r}, which is not among the ids of X.")
+        example = str(ids.shards[0].read()["ids"][0])
+        raise ValueError(
+            f"{where} has a label for the unknown id {unknown[0]!r} ({len(unknown):,} in all). "
+            f"Ids must be typed as in X, whose first is {example!r}."
+        )
     return np.array([rows[name] for name in names], dtype=np.int64)
 
 
-def _from_mapping(y: Mapping, source: Source, bounds: np.ndarray) -> Sharded:
-    rows = _rows_of(list(y), source, int(bounds[-1]))
+def _from_mapping(job: Job, y: Mapping, source: Source, n_rows: int, where: str) -> Sharded:
+    rows, bounds = _rows_of(job, list(y), source, n_rows, where), _bounds(n_rows)
     order = np.argsort(rows)
     labels = plain_labels(np.array(list(y.values()), dtype=object)[order])
     cuts = np.searchsorted(rows[order], bounds)
@@ -123,13 +147,12 @@ def _bounds(n_rows: int) -> np.ndarray:
 def label_table(job: Job, y: Any) -> Sharded:
     """An array of labels, or its path, as shards of `plain_labels`."""
     if is_path(y) or is_instance(y, "zarr", "Array"):
-        from scalefme.data.zarr_reading import open_store, stored_column
+        from scalefme.data.files.opening import open_label_array
 
-        node = open_store(y) if is_path(y) else y
-        if not hasattr(node, "shape") and (node := node.get("y")) is None:
-            raise ValueError(f"{y} has no array y.")
-        _check_flat(node.shape)
-        return stored_column(node, "y").table.map(_plain_table)
+        y = open_label_array(y)
+    if isinstance(y, Column):
+        _check_flat(y.shape)
+        return y.table.map(_plain_table)
     if is_instance(y, "dask.dataframe", "Series"):
         y = y.to_dask_array()
     if is_instance(y, "dask.array", "Array"):
@@ -171,15 +194,40 @@ def open_labels(job: Job, y: Any, source: Source, n_rows: int, least_classes: in
     if y is None:
         raise ValueError(
             "This method requires y to be passed, but the target y is None: give labels "
-            "(--labels), or store them as the array y beside X."
+            f"(--labels), or {source.label_hint}."
         )
+    where = str(y) if is_path(y) else "y"
+    if is_path(y):
+        from scalefme.data.files.opening import open_label_file
+
+        y = open_label_file(y, source)
     if isinstance(y, Mapping):
-        table = _from_mapping(y, source, _bounds(n_rows))
+        table = _from_mapping(job, y, source, n_rows, where)
     else:
         table = label_table(job, y)
     if len(table) != n_rows:
-        raise ValueError(f"X and y have different lengths: X has {n_rows} rows, y {len(table)}.")
+        raise ValueError(
+            f"X and y have different lengths: X has {n_rows} rows, {where} {len(table)}."
+        )
     return encode_labels(job, table, least_classes)
+
+
+def _point_out_slips(classes: list[str]) -> None:
+    spellings: dict[str, list[str]] = {}
+    for name in classes:
+        plain = "".join(unicodedata.normalize("NFKC", name).split()).casefold()
+        spellings.setdefault(plain, []).append(name)
+    if blanks := [names[0] for plain, names in spellings.items() if plain in _LIKE_BLANKS]:
+        warnings.warn(
+            f"y has a class named {blanks[0]!r}. If that means unlabelled, leave it blank, or give "
+            "it as --unlabelled.",
+            stacklevel=2,
+        )
+    if alike := [" and ".join(map(repr, names)) for names in spellings.values() if len(names) > 1]:
+        warnings.warn(
+            f"Classes differ only by case or spaces, and stay apart: {'; '.join(alike[:5])}.",
+            stacklevel=2,
+        )
 
 
 def encode_labels(job: Job, table: Sharded, least_classes: int) -> Labels:
@@ -193,10 +241,8 @@ def encode_labels(job: Job, table: Sharded, least_classes: int) -> Labels:
         raise ValueError(f"y has only one class, {classes.tolist()[0]!r}: label at least two.")
     if len(classes) > MOST_CLASSES:
         raise ValueError(f"y has more than {MOST_CLASSES:,} classes, which is the limit.")
-    if classes.dtype.kind == "U" and (odd := {"nan", "None", "<NA>"} & set(classes.tolist())):
-        warnings.warn(
-            f'y has a class named {min(odd)!r}. If that means unlabelled, use "".', stacklevel=2
-        )
+    if classes.dtype.kind == "U":
+        _point_out_slips(classes.tolist())
     table = table.map(_encode, classes)
     counts, total = map_reduce(_tally, table.blocks, table.starts, len(classes))
     return Labels(table, classes, counts, f"{total % 2**64:016x}{classes.tolist()}")
@@ -215,6 +261,10 @@ def with_blank(classes: np.ndarray) -> np.ndarray:
     return np.append(
         classes.astype(np.int64) if classes.dtype.kind in "bu" else classes, np.int8(-1)
     )
+
+
+def given_labels(table: Table, classes: np.ndarray) -> Table:
+    return {"given": with_blank(classes)[table["code"]]}
 
 
 def one_hot(codes: np.ndarray, columns: range) -> np.ndarray:

@@ -54,6 +54,7 @@ def save_model(estimator: Any, path: Any, overwrite: bool) -> None:
     description = {
         "estimator": estimator._namespace + type(estimator).__name__,
         "parameters": {name: _plain(value) for name, value in parameters.items()},
+        "notes": estimator._notes,
         "scalars": {name: _plain(entries[name]) for name in entries if name not in arrays},
         "arrays": {
             name: {"dtype": value.dtype.str, "lazy": isinstance(value, Column)}
@@ -77,7 +78,7 @@ def load_model(path: Any) -> Any:
         raise ValueError(f"{path} holds a {name!r}, which this scalefme does not have.")
     parameters = {name: _restored(value) for name, value in description["parameters"].items()}
     estimator = kind(**parameters)
-    estimator._per_row, estimator._state = {}, {}
+    estimator._per_row, estimator._state, estimator._notes = {}, {}, description["notes"]
     entries = {name: _restored(value) for name, value in description["scalars"].items()}
     for name, layout in description["arrays"].items():
         column = replace(

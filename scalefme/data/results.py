@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from scalefme.data.columns import Column
+from scalefme.data.labels import Labels, given_labels
 from scalefme.data.sources import Source
 from scalefme.engine.execution import compute
 from scalefme.engine.job import Job, keep
@@ -17,13 +18,21 @@ def _layouts(table: Table) -> dict[str, tuple]:
     return {name: (column.dtype, column.shape[1:]) for name, column in table.items()}
 
 
-def as_results(job: Job, source: Source, blocks: Blocks) -> dict[str, Any]:
-    """The columns of `blocks`: arrays for in-memory input, and otherwise lazy."""
+def _kept(job: Job, source: Source, blocks: Blocks) -> dict[str, Any]:
     if source.in_memory:
         return {name: np.array(column) for name, column in keep(job.scratch, blocks).read().items()}
     table = job.lasting(blocks)
     (layouts,) = compute(Node(_layouts, table.blocks.items[0]))
-    results = {name: Column(table, name, *layout) for name, layout in layouts.items()}
+    return {name: Column(table, name, *layout) for name, layout in layouts.items()}
+
+
+def as_results(
+    job: Job, source: Source, blocks: Blocks, labels: Labels | None = None
+) -> dict[str, Any]:
+    """The columns of `blocks`, ids and "given" labels. They are lazy unless X is in memory."""
+    results = _kept(job, source, blocks)
+    if labels and len(labels.classes):
+        results |= _kept(job, source, labels.table.map(given_labels, labels.classes).blocks)
     if ids := source.ids:
-        results["ids"] = replace(ids, table=job.lasting(ids.table.blocks))
+        results["ids"] = replace(ids, table=job.lasting(job.reachable(ids.table).blocks))
     return results

@@ -3,7 +3,7 @@
 import math
 import os
 import sys
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -89,7 +89,7 @@ class Rows:
 
 @dataclass(frozen=True, eq=False)
 class Source:
-    """X, with what can be known without reading it. `y` and `ids` come from a stored data set."""
+    """X, with what can be known without reading it. The rest comes from its file."""
 
     data: Any
     shape: tuple
@@ -97,9 +97,13 @@ class Source:
     sparse: bool
     row_bytes: float
     in_memory: bool
-    y: Any = None
+    y: Column | None = None
     ids: Column | None = None
-    names: np.ndarray | None = None  # a DataFrame's columns
+    names: np.ndarray | None = None  # of the features
+    graph: Matrix | None = None
+    origin: dict[str, str] = field(default_factory=dict)  # the keys of features, labels and ids
+    label_hint: str = "store them as the array y beside X"
+    unlabelled: tuple[str, ...] = ()  # labels that mean none, here or in a file of labels
 
     @property
     def n_bytes(self) -> float:
@@ -122,7 +126,8 @@ class Source:
         if self.in_memory:
             bounds = resources.shard_bounds(self.shape[0], self.row_bytes)
             return Sharded.of({"X": self.data}).recut(bounds).map(_tidy, self.dtype)
-        return self.data.column("X", resources).table.map(_tidy, self.dtype)
+        column = self.data if isinstance(self.data, Column) else self.data.column("X", resources)
+        return column.table.map(_tidy, self.dtype)
 
 
 def _check_shape(shape: tuple, ndim: int) -> None:
@@ -136,25 +141,32 @@ def _check_shape(shape: tuple, ndim: int) -> None:
         raise ValueError(f"X has {shape[0]:,} rows; the limit is {MOST_ROWS:,}.")
 
 
-def _open_zarr(node: Any, ndim: int) -> Source:
-    import zarr
+def _as_text(table: Table) -> Table:
+    return {name: np.strings.decode(values) for name, values in table.items()}
 
-    from scalefme.data.zarr_reading import StoredMatrix, stored_column
 
-    y = ids = None
-    if isinstance(node, zarr.Group) and "indptr" not in node:
-        if "X" not in node:
-            raise ValueError(f"{node.store_path} has no array X; it holds {sorted(node)}.")
-        y = node.get("y")
-        ids = stored_column(node["ids"], "ids") if "ids" in node else None
-        node = node["X"]
-    matrix = StoredMatrix.of(node)
-    _check_shape(matrix.shape, ndim)
-    if ids is not None and ids.shape != matrix.shape[:1]:
-        raise ValueError(f"X has {matrix.shape[0]} rows, and ids has shape {ids.shape}.")
-    dtype = working_dtype(matrix.data.dtype)
-    is_sparse = matrix.indptr is not None
-    return Source(matrix, matrix.shape, dtype, is_sparse, matrix.row_bytes, False, y, ids)
+def _readable(column: Column | None) -> Column | None:
+    if column is None or column.dtype.kind != "S":
+        return column
+    return replace(column, table=column.table.map(_as_text), dtype=np.dtype(object))
+
+
+def source_of(
+    X: Any,
+    n_entries: int | None = None,
+    y: Column | None = None,
+    ids: Column | None = None,
+    **more: Any,
+) -> Source:
+    """Rows in a file: a `Column` or a `StoredMatrix`. `n_entries` counts those that X stores."""
+    _check_shape(X.shape, 3 if len(X.shape) == 3 else 2)
+    if ids is not None and ids.shape != X.shape[:1]:
+        raise ValueError(f"X has {X.shape[0]} rows, and ids has shape {ids.shape}.")
+    dtype = working_dtype(X.dtype)
+    entries = max(1, (n_entries or getattr(X, "size", math.prod(X.shape))) / X.shape[0])
+    row_bytes = entries * (max(4, dtype.itemsize) + 4 * X.sparse)
+    sides = _readable(y), _readable(ids)
+    return Source(X, X.shape, dtype, X.sparse, row_bytes, False, *sides, **more)
 
 
 def _open_dask(array: Any, ndim: int) -> Source:
@@ -179,24 +191,21 @@ def _open_memory(X: Any, ndim: int) -> Source:
     return Source(X, X.shape, dtype, sparse.issparse(X), entries * max(4, dtype.itemsize), True)
 
 
-def open_source(X: Any, ndim: int = 2) -> Source:
-    """Rows of features or, in three dimensions, square matrices."""
+def open_source(X: Any, ndim: int = 2, **expected: Any) -> Source:
+    """Rows of features or, in three dimensions, square matrices. `expected` is a model's."""
+    if is_instance(X, "scalefme.data.dataset", "Dataset"):
+        X = X._source
+    elif is_path(X) or is_instance(X, "zarr", "Array") or is_instance(X, "zarr", "Group"):
+        from scalefme.data.files.choices import Choices
+        from scalefme.data.files.opening import open_file
+
+        X = open_file(X, Choices(**expected))
     if isinstance(X, Source):
+        _check_shape(X.shape, ndim)
         return X
     names = list(getattr(X, "columns", ()))
-    named = names and all(isinstance(name, str) for name in names)
-    return replace(_open(X, ndim), names=np.array(names, dtype=object) if named else None)
-
-
-def _open(X: Any, ndim: int) -> Source:
-    if is_path(X):
-        from scalefme.data.zarr_reading import open_store
-
-        return _open_zarr(open_store(X), ndim)
-    if is_instance(X, "zarr", "Array") or is_instance(X, "zarr", "Group"):
-        return _open_zarr(X, ndim)
     if is_instance(X, "dask.dataframe", "DataFrame"):
-        return _open_dask(X.to_dask_array(), ndim)
-    if is_instance(X, "dask.array", "Array"):
-        return _open_dask(X, ndim)
-    return _open_memory(X, ndim)
+        X = X.to_dask_array()
+    source = _open_dask(X, ndim) if is_instance(X, "dask.array", "Array") else _open_memory(X, ndim)
+    named = names and all(isinstance(name, str) for name in names)
+    return replace(source, names=np.array(names, dtype=object) if named else None)

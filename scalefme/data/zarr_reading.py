@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 import zarr
-from fsspec.core import url_to_fs
 from scipy import sparse
 from zarr.errors import NodeNotFoundError
 from zarr.storage import MemoryStore, WrapperStore
 
 from scalefme.data.columns import Column
+from scalefme.data.files.formats import locate
 from scalefme.engine.cluster import Resources
 from scalefme.engine.scratch import absolute_url
 from scalefme.engine.shards import Shard, Sharded
@@ -33,17 +33,13 @@ class _WholeStore(WrapperStore):
 
 def open_store(path: Any) -> Any:
     """The zarr array or group at a path or URL."""
-    url = absolute_url(path)
-    fs, inner = url_to_fs(url)
-    if not fs.exists(inner):
-        hint = f" A write was interrupted: rename {path}.scalefme-previous back to it."
-        raise FileNotFoundError(
-            f"{path} does not exist.{hint * fs.exists(f'{inner}.scalefme-previous')}"
-        )
+    locate(path)
     try:
-        return zarr.open(url, mode="r")
+        return zarr.open(absolute_url(path), mode="r")
     except (NodeNotFoundError, NotADirectoryError, FileNotFoundError):
         raise ValueError(f"{path} is not a zarr array or group.") from None
+    except (ValueError, TypeError) as error:
+        raise ValueError(f"{path} is damaged, or in a newer format of zarr: {error}") from None
 
 
 def open_ours(path: Any, kind: str) -> tuple[zarr.Group, dict[str, Any]]:
@@ -96,9 +92,21 @@ class StoredMatrix:
         return cls(node["data"], tuple(node.attrs["shape"]), node["indices"], node["indptr"])
 
     @property
+    def dtype(self) -> np.dtype:
+        return self.data.dtype if self.data.dtype.kind != "T" else np.dtype(object)
+
+    @property
+    def sparse(self) -> bool:
+        return self.indptr is not None
+
+    @property
+    def size(self) -> int:
+        return self.data.size
+
+    @property
     def row_bytes(self) -> float:
         """A row's size once it is floating point."""
-        entry = max(4, self.data.dtype.itemsize) + 4 * (self.indptr is not None)
+        entry = max(4, self.data.dtype.itemsize) + 4 * self.sparse
         return max(4, self.data.size * entry / max(self.shape[0], 1))
 
     def read(self, start: int, stop: int) -> Matrix:
@@ -118,8 +126,7 @@ class StoredMatrix:
             rows = max(1, rows // chunk) * chunk
         bounds = np.append(np.arange(0, max(self.shape[0], 1), rows), self.shape[0])
         shards = [_StoredRows(self, name, *edges) for edges in pairwise(bounds.tolist())]
-        dtype = self.data.dtype if self.data.dtype.kind != "T" else np.dtype(object)
-        return Column(Sharded(bounds, shards), name, dtype, self.shape[1:], self.indptr is not None)
+        return Column(Sharded(bounds, shards), name, self.dtype, self.shape[1:], self.sparse)
 
 
 @dataclass(frozen=True, eq=False)

@@ -93,6 +93,7 @@ class Job:
             self.scratch = self._temporary.folder
         if self._client and isinstance(self.scratch, Folder):
             self._check_shared(self.scratch)
+        self.progress.start_recording()
         return self
 
     def _check_shared(self, folder: Folder) -> None:
@@ -106,6 +107,7 @@ class Job:
             )
 
     def __exit__(self, error_type: type | None, *_: Any) -> None:
+        self.progress.stop_recording()
         if error_type is None and (scope := _outer_scope.get()):
             scope.push(self._clean_up)
         else:

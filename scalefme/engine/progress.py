@@ -1,5 +1,6 @@
 """Progress on stderr: bars on a terminal, log lines elsewhere."""
 
+import math
 import sys
 import time
 from collections.abc import Iterator
@@ -51,6 +52,7 @@ class Meter:
 
 
 _meter: ContextVar[Meter | None] = ContextVar("meter", default=None)
+_progress: ContextVar["Progress | None"] = ContextVar("progress", default=None)
 
 
 def say(message: str) -> None:
@@ -65,14 +67,29 @@ def current_meter() -> Meter | None:
 def report_iteration(iteration: int, residual: float) -> None:
     if meter := _meter.get():
         meter.iterated(iteration, residual)
+    if (progress := _progress.get()) and math.isfinite(residual):
+        progress.history.append([iteration, float(residual)])
+
+
+def record_warning(message: str) -> None:
+    if progress := _progress.get():
+        progress.warnings.append(message)
 
 
 class Progress:
-    """Shows the steps of a job, and records how long each took."""
+    """Shows the steps of a job, and records how long each took and how its solvers fared."""
 
     def __init__(self, verbose: bool) -> None:
         self.verbose = verbose
         self.seconds: dict[str, float] = {}
+        self.history: list[list[float]] = []  # iterations, with their residuals
+        self.warnings: list[str] = []
+
+    def start_recording(self) -> None:
+        self._outer = _progress.set(self)
+
+    def stop_recording(self) -> None:
+        _progress.reset(self._outer)
 
     @contextmanager
     def step(self, name: str) -> Iterator[None]:

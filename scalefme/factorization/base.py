@@ -118,13 +118,13 @@ class Factorization(ClassNamePrefixFeaturesOutMixin, TransformerMixin, GraphEsti
             start = self._start(problem, options.n_landmarks or source.shape[1])
             problem.uses_graph, problem.n_columns = bool(options.graph_weight), start.k
             self._identify(job, *problem.identity, source.dtype.str)
+            health = problem.graph_health()
             self._per_row, self._state, fitted = fit_factors(problem, start, options)
-        self._record_features(source)
+        self._record(job, source, health)
         self.__dict__.pop("classes_", None)
         if len(problem.labels.classes):
             self.classes_ = problem.labels.classes
         self.__dict__.update(fitted)
-        self._seconds = job.progress.seconds
         return self
 
     def fit_predict(self, X: Any, y: Any = None, graph: Any = None) -> Any:

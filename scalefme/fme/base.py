@@ -53,7 +53,6 @@ class ManifoldEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Graph
             problem = Problem(job, source, settings, y, graph, 2 if supervised else None)
             self._identify(job, *problem.identity, also)
             yield problem
-        self._seconds = job.progress.seconds
 
     def _store(
         self,
@@ -71,10 +70,11 @@ class ManifoldEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Graph
         linear = linear or problem.fitted_values(coefficients)
         with job.progress.step("results"):
             per_row = problem.results(fuse_blocks(row_results, F, linear, more_results))
+            health = problem.graph_health()
             if self.out_of_sample == "graph":
                 state |= graph_state(problem, F, coefficients.shape[1], beta)
         self._per_row, self._state = per_row, state
-        self._record_features(problem.source)
+        self._record(job, problem.source, health)
         self.coef_ = coefficients[:-1].T.copy()
         self.intercept_ = coefficients[-1] - mean @ coefficients[:-1]
         self.recall_ = problem.graph.recall if problem.uses_graph else np.nan

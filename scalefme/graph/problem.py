@@ -17,6 +17,7 @@ from scalefme.engine.shards import Sharded
 from scalefme.engine.shuffle import permute
 from scalefme.engine.tasks import Blocks, fuse_blocks
 from scalefme.graph.build import build_graph
+from scalefme.graph.components import count_components
 from scalefme.graph.graph import Graph, open_graph
 from scalefme.graph.matrix import GraphMatrix
 from scalefme.graph.settings import GraphSettings
@@ -41,7 +42,7 @@ class GraphProblem:
         """`least_classes` is None for a method that reads no labels."""
         self.job, self.source, self.settings = job, source, settings
         self.n_columns = 1
-        self._given = None
+        self._given, graph = None, source.graph if graph is None else graph
         with job.progress.step("read and check"):
             self.rows = source.rows(job)
             self.n_rows = len(self.rows)
@@ -132,9 +133,18 @@ class GraphProblem:
         """A column in the graph's order, as partitions in the workers' memory."""
         return table.recut(self.bounds).blocks[column].detached().pinned().cached()
 
+    def graph_health(self) -> dict[str, Any] | None:
+        if not self.uses_graph:
+            return None
+        labelled = hasattr(self, "labels") and len(self.labels.classes)
+        recall = None if np.isnan(self.graph.recall) else float(self.graph.recall)
+        return {"recall": recall} | count_components(
+            self.laplacian, self.codes if labelled else None
+        )
+
     def results(self, blocks: Blocks) -> dict[str, Any]:
         """Tables by partition, as arrays in the input's order."""
         if self.uses_graph:
             bounds = self.job.resources.shard_bounds(self.n_rows, 16 * self.n_columns + 32)
             blocks = permute(self.job.scratch, blocks, self.row_numbers, bounds).blocks
-        return as_results(self.job, self.source, blocks)
+        return as_results(self.job, self.source, blocks, getattr(self, "labels", None))

@@ -3,6 +3,8 @@
 import math
 import warnings
 
+from scalefme.engine.progress import record_warning
+
 
 def warn_unless_converged(solver: str, n_iter: int, residual: float, tol: float) -> None:
     if residual <= tol:
@@ -14,9 +16,9 @@ def warn_unless_converged(solver: str, n_iter: int, residual: float, tol: float)
         if math.isinf(residual)
         else f"at residual {residual:.1e}, above"
     )
-    warnings.warn(
+    message = (
         f"{solver} stopped after {n_iter} iterations, {state} tol={tol:g}. The result is its best "
-        "so far: raise max_iter or tol.",
-        ConvergenceWarning,
-        stacklevel=2,
+        "so far: raise max_iter or tol."
     )
+    record_warning(message)
+    warnings.warn(message, ConvergenceWarning, stacklevel=2)

@@ -32,12 +32,11 @@ class MatrixEstimator(Estimator):
         check_stack(source, self.shrinkage)
         with Job(source.n_bytes, self.workdir, self.verbose) as job:
             yield job, source
-        self._record_features(source)
-        self._seconds = job.progress.seconds
+        self._record(job, source)
 
     @contextmanager
     def _querying(self, X: Any) -> Iterator[tuple[Job, Source, View]]:
-        view, source = View.from_state(self._fitted_state()), open_source(X, ndim=3)
+        view, source = View.from_state(self._fitted_state()), self._open_new(X, ndim=3)
         if (side := source.shape[1]) != self.n_features_in_:
             raise ValueError(
                 f"X holds {side} x {side} matrices, but {type(self).__name__} is expecting "

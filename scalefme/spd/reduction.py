@@ -159,7 +159,7 @@ class SPDReduction(TransformerMixin, MatrixEstimator):
             view = view._replace(basis=orthonormal(P) if free else P)
             with job.progress.step("results"):
                 self._per_row = as_results(
-                    job, source, fuse_blocks(viewed_partition, stack.parts, view)
+                    job, source, fuse_blocks(viewed_partition, stack.parts, view), labels
                 )
         self._state, self.components_ = view.to_state(), view.basis.T.copy()
         self.objective_ = np.array(found.costs)

@@ -8,7 +8,7 @@ import pytest
 import zarr
 
 import scalefme
-from scalefme.cli.main import _METHODS, main
+from scalefme.cli.main import _METHODS
 from tests.oracles import assert_close
 from tests.samples import blobs, store
 from tests.spd.oracles import covariances
@@ -17,24 +17,9 @@ X, y, truth = blobs(spread=0.8)
 
 
 @pytest.fixture
-def run(tmp_path, monkeypatch, capsys):
-    """Run a command line in a folder that holds data.zarr. Gives status, stdout and stderr."""
-    monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr("signal.signal", lambda *_: None)
+def run(command):
     store("data.zarr", X=X, y=y)
-
-    def run(line, status=0):
-        monkeypatch.setattr(sys, "argv", ["scalefme", *line.split()])
-        try:
-            main()
-            ended = 0
-        except SystemExit as stop:
-            ended = stop.code
-        captured = capsys.readouterr()
-        assert ended == status, captured.err
-        return captured
-
-    return run
+    return command
 
 
 def test_demo(run):
@@ -128,7 +113,7 @@ def test_on_a_cluster(run, two_workers, where):
         ("fit svm data.zarr -o result.zarr", "svm"),
         ("fit fme data.zarr -o result.zarr --workers 2 --scheduler x", "not both"),
         ("predict data.zarr data.zarr -o out.csv", "not a complete scalefme model"),
-        ("predict data.zarr data.zarr -o out.xls", ".zarr or .csv"),
+        ("predict data.zarr data.zarr -o out.xls", ".parquet or .zarr"),
     ],
 )
 def test_a_mistake_gives_one_line_and_writes_nothing(run, tmp_path, line, cause):

@@ -1,0 +1,154 @@
+"""Users' files, opened once and passed to any estimator."""
+
+import codecs
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from scalefme.data.columns import Column, column_of
+from scalefme.data.files.choices import Choices
+from scalefme.data.files.opening import open_file
+from scalefme.data.labels import without_labels
+from scalefme.data.parameters import check_choice, check_integer
+from scalefme.data.sources import Source
+from scalefme.engine.cluster import Resources
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Dataset:
+    """What `open_dataset` gives. Pass it as X: its labels, ids and graph go with it.
+
+    Attributes
+    ----------
+    X : Dask array
+    y, ids : Dask arrays, or None
+        Unlabelled rows are -1, or "" among text.
+    feature_names : array of str, or None
+    """
+
+    _source: Source
+
+    def __repr__(self) -> str:
+        return f"Dataset(shape={self.shape})"
+
+    def __len__(self) -> int:
+        return self.shape[0]
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self._source.shape
+
+    def _columns(self) -> dict[str, Column]:
+        source = self._source
+        table = source.shards(Resources.available())
+        X = Column(table, "X", source.dtype, source.shape[1:], source.sparse)
+        columns = {"X": X, "y": source.y, "ids": source.ids}
+        return {name: column for name, column in columns.items() if column is not None}
+
+    @property
+    def X(self) -> Any:
+        return self._columns()["X"].to_dask()
+
+    @property
+    def y(self) -> Any:
+        return self._source.y and self._source.y.to_dask()
+
+    @property
+    def ids(self) -> Any:
+        return self._source.ids and self._source.ids.to_dask()
+
+    @property
+    def feature_names(self) -> np.ndarray | None:
+        return self._source.names
+
+    def save(self, path: Any, *, overwrite: bool = False) -> None:
+        """Write a zarr group, which workers read in parallel and nobody has to parse again."""
+        from scalefme.data.zarr_writing import new_store, write_array
+
+        columns, names = self._columns(), self.feature_names
+        if names is not None:
+            columns["feature_names"] = column_of(names, "names")
+        with new_store(path, overwrite, "dataset", {"origin": self._source.origin}) as group:
+            for name, column in columns.items():
+                write_array(group, name, column)
+            if self._source.graph is not None:
+                write_array(group, "graph", self._source.graph)
+
+
+def _texts(value: str | Sequence[str] | None) -> list[str] | None:
+    if value is None:
+        return None
+    return [str(value)] if isinstance(value, str | int) else [str(item) for item in value]
+
+
+def _checked(choices: Choices) -> Choices:
+    sep = "\t" if choices.sep in ("tab", r"\t") else choices.sep
+    if sep is not None and not (len(sep) == 1 and sep.isascii() and sep not in '"\r\n'):
+        raise ValueError(f"sep must be one character, or the word tab; got {sep!r}.")
+    if choices.decimal is not None:
+        check_choice("decimal", choices.decimal, ".", ",")
+    if choices.skip_rows is not None:
+        check_integer("skip_rows", choices.skip_rows, 0)
+    try:
+        is_utf8 = choices.encoding and codecs.lookup(choices.encoding).name == "utf-8"
+    except LookupError:
+        raise ValueError(f"There is no encoding {choices.encoding!r}.") from None
+    return replace(choices, sep=sep, encoding="utf-8-sig" if is_utf8 else choices.encoding)
+
+
+def open_chosen(
+    source: Any, features: Any = None, unlabelled: Any = None, **choices: Any
+) -> Dataset:
+    """`open_dataset`, which also takes what a fitted model expects."""
+    opened = open_file(source, _checked(Choices(_texts(features), **choices)))
+    words = tuple(_texts(unlabelled) or ())
+    y = without_labels(opened.y, words) if opened.y and words else opened.y
+    return Dataset(replace(opened, y=y, unlabelled=words))
+
+
+def open_dataset(
+    source: Any,
+    *,
+    features: str | Sequence[str] | None = None,
+    labels: str | None = None,
+    ids: str | None = None,
+    graph: str | None = None,
+    unlabelled: str | Sequence[str] | None = None,
+    sep: str | None = None,
+    decimal: str | None = None,
+    encoding: str | None = None,
+    skip_rows: int | None = None,
+    header: bool | None = None,
+) -> Dataset:
+    """Open a file of rows, with their labels and ids.
+
+    Parameters
+    ----------
+    source : path or fsspec URL
+        Zarr, AnnData (zarr or .h5ad), .npy, .npz, CSV, TSV, or a Parquet file or folder.
+    features : str or list of str, optional
+        Of a table: columns, or patterns such as "pixel*". By default, its list column, or else its
+        columns of numbers that do not look like ids. Otherwise: the array, by default "X", such as
+        "layers/counts" or "obsm/X_pca".
+    labels, ids : str, optional
+        The columns or arrays. By default, those with a usual name, such as "label" and "id".
+    graph : str, optional
+        An entry of AnnData's obsp, whose weights fits then use.
+    unlabelled : str or list of str, optional
+        Labels that mean none, such as "Unknown". Blanks and -1 always do.
+    sep, decimal, skip_rows, header : optional
+        Of a text file: the separator, the decimal mark, the lines above the table, and whether its
+        first row holds names. Each is found from the file, and asked for if the file is ambiguous.
+    encoding : str, optional
+        Of a text file. By default UTF-8.
+
+    Returns
+    -------
+    Dataset
+    """
+    text = {"sep": sep, "decimal": decimal, "encoding": encoding, "skip_rows": skip_rows}
+    return open_chosen(
+        source, features, unlabelled, labels=labels, ids=ids, graph=graph, header=header, **text
+    )

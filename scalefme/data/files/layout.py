@@ -1,0 +1,142 @@
+"""Where the table is in a text file: its separator, title rows and header."""
+
+import csv
+import re
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import NamedTuple
+
+import numpy as np
+
+from scalefme.data.files.choices import Choices
+from scalefme.data.files.numerals import is_meant_as_number, is_numeral
+
+_SEPARATORS = "\t;|,"  # in order of preference: a comma may be a decimal one
+_BLANK = ' \t\r\n\u00a0,;|"'
+
+Line = tuple[int, str]  # with its number, from 1
+
+
+class Record(NamedTuple):
+    line: int
+    last_line: int
+    cells: list[str]
+
+
+def is_blank(text: str) -> bool:
+    return not text.strip(_BLANK)
+
+
+def records(lines: Iterable[Line], sep: str, path: str, strict: bool = False) -> Iterator[Record]:
+    lines = list(lines)
+    csv.field_size_limit(2**31 - 1)
+    reader, first = csv.reader((text for _, text in lines), delimiter=sep, strict=strict), 0
+    try:
+        for cells in reader:
+            yield Record(lines[first][0], lines[reader.line_num - 1][0], cells)
+            first = reader.line_num
+    except csv.Error:
+        raise ValueError(f"{path}, line {lines[first][0]}: a quote is not closed.") from None
+
+
+def _commonest_width(rows: list[Record]) -> tuple[int, int]:
+    # From the end, so that a title loses a tie.
+    return Counter(len(row.cells) for row in reversed(rows)).most_common(1)[0]
+
+
+def _separator(head: list[Line], path: str) -> str:
+    def regular_rows(sep: str) -> int:
+        width, count = _commonest_width(list(records(head, sep, path)))
+        return count if width > 1 else 0
+
+    best = max(_SEPARATORS, key=regular_rows)
+    return best if regular_rows(best) or not regular_rows(" ") else " "
+
+
+def _filled(row: Record) -> list[str]:
+    return [cell.strip() for cell in row.cells if cell.strip()]
+
+
+def _has_numbers(row: Record) -> bool:
+    return any(map(is_numeral, _filled(row)))
+
+
+def _count_titles(rows: list[Record], width: int) -> int:
+    """Rows above the table are much emptier than it, or do not fit it and stand above a header."""
+    fullest = max(len(_filled(row)) for row in rows if len(row.cells) == width)
+    for count, (row, below) in enumerate(pairwise(rows)):
+        short = 2 * len(_filled(row)) <= fullest and not _has_numbers(row)
+        unfit = len(row.cells) != width and row.cells[0].startswith("#")
+        over_header = (
+            not _has_numbers(below)
+            and _has_numbers(rows[-1])
+            and (len(row.cells) != width or len(_filled(row)) < len(_filled(below)))
+        )
+        if not (short or unfit or over_header):
+            return count
+    return len(rows) - 1
+
+
+def names_features(first: list[str], rows: list[list[str]], path: str) -> bool:
+    """Whether `first` is the header of a table of numbers."""
+    above = [
+        cell
+        for cell, *column in zip(first, *rows, strict=True)
+        if 2 * sum(map(is_meant_as_number, column)) > sum(map(bool, column))
+    ]
+    values = [cell for cell in above if is_numeral(cell)]
+    counting = [[str(at + start) for at in range(len(values))] for start in (0, 1)]
+    if 2 * len(values) <= len(above) or (len(values) > 2 and values in counting):
+        return True
+    if {"id", "label"} & {cell.casefold() for cell in first}:
+        return True
+    # Numbers can be names too, such as wavelengths or genes, but names do not repeat.
+    sizes = [float(re.sub(r"\D.*", "", cell) or 0) for cell in values]
+    ordered = len(set(np.sign(np.diff(sizes))) - {0}) < 2 and min(sizes) >= 100
+    named = ordered or all(map(str.isdigit, values))
+    if len(values) == len(above) and (len(set(values)) < len(values) or not named):
+        return False
+    raise ValueError(
+        f"The first row of {path} could be names or data: give --header or --no-header."
+    )
+
+
+@dataclass(frozen=True)
+class Layout:
+    sep: str
+    names: list[str]  # without a header, the columns' numbers from 1
+    named: bool
+    first_line: int  # of the rows
+    padded: bool  # a space follows each separator
+    sample: list[list[str]]
+
+
+def find_layout(
+    head: list[Line], path: str, choices: Choices, is_header: Callable[..., bool]
+) -> Layout:
+    """From the first lines that are not blank."""
+    if not head:
+        raise ValueError(f"{path} is empty.")
+    sep = choices.sep or _separator(head, path)
+    rows = list(records(head, sep, path))
+    width = _commonest_width(rows)[0]
+    top, *rest = rows[_count_titles(rows, width) if choices.skip_rows is None else 0 :]
+    sample = [[cell.strip() for cell in row.cells] for row in rest if len(row.cells) == width]
+    first = [cell.strip() for cell in top.cells]
+    while len(first) > width and not first[-1]:
+        first.pop()
+    if len(first) == width - 1 and not _has_numbers(top):
+        # R leaves the column of row names out of the header, and some end rows with a separator.
+        first = ["", *first] if any(row[-1] for row in sample) else [*first, ""]
+    if len(first) != width:
+        raise ValueError(
+            f"{path}, line {top.line}: the row has {len(first)} cells, and most others {width}. If "
+            f"it is a title, give --skip-rows {top.last_line}."
+        )
+    padded = width > 1 and all(cell[:1] in " " for cell in top.cells[1:]) and any(first[1:])
+    if is_header(first, sample, path) if choices.header is None else choices.header:
+        return Layout(sep, first, True, top.last_line + 1, padded, sample)
+    numbers = [str(at + 1) for at in range(width)]
+    return Layout(sep, numbers, False, top.line, padded, [first, *sample])

@@ -1,0 +1,167 @@
+"""Which columns of a table are features, labels and ids."""
+
+import fnmatch
+import re
+import warnings
+from collections import Counter
+from typing import NamedTuple
+
+import numpy as np
+
+from scalefme.data.files.choices import Choices, find, folded, listed
+
+LABEL_NAMES = ("label", "labels", "class", "target", "y")
+_ID_NAME = re.compile(
+    r"(?i:|#|no\.?|nr\.?|idx|index|uuid|key|rownames?|barcode|unnamed: 0|__index_level_\d+__"
+    r"|(row|line|record|serial)[ _.-]?(n[or]\.?|num|number|index)?|(.*[ _.#-])?ids?"
+    r"|(row|sample|cell|user|item|subject|patient|customer|image|doc)id)|.*[a-z]I[dD]"
+)
+_LEAST_COUNTED, _LEAST_DISTINCT, _LONGEST_GUESSED_ID = 10, 50, 200
+
+
+class Field(NamedTuple):
+    name: str
+    kind: str  # "number", "list", "text" or "empty"
+    sample: list[str]  # of the first rows
+
+
+class Roles(NamedTuple):
+    features: list[int]
+    labels: int | None
+    ids: int | None
+
+
+def is_id_name(name: str) -> bool:
+    return bool(_ID_NAME.fullmatch(name))
+
+
+def _is_distinct(field: Field) -> bool:
+    return all(field.sample) and len(set(field.sample)) == len(field.sample)
+
+
+def _whole_numbers(field: Field) -> np.ndarray:
+    """The sample, if it is all different whole numbers."""
+    whole = all(re.fullmatch(r"[0-9]{1,18}(\.0)?", cell) for cell in field.sample)
+    cells = field.sample if whole and _is_distinct(field) else []
+    return np.array([int(cell.removesuffix(".0")) for cell in cells])
+
+
+def _counts_rows(field: Field) -> bool:
+    values = _whole_numbers(field)
+    if len(values) < _LEAST_COUNTED:
+        return len(values) > 2 and bool((np.diff(values) == 1).all())
+    return np.ptp(values) < 2 * len(values) or len(set(np.sign(np.diff(values)))) == 1
+
+
+def _matching(patterns: list[str], names: list[str], path: str) -> list[int]:
+    places, repeats, chosen = {name: at for at, name in enumerate(names)}, Counter(names), []
+    for pattern in patterns:
+        if repeats[pattern] == 1:
+            chosen.append(places[pattern])
+        elif "*" in pattern or "?" in pattern:
+            matches = [
+                at for at, n in enumerate(names) if fnmatch.fnmatch(folded(n), folded(pattern))
+            ]
+            chosen += matches or [find(pattern, names, path)]
+        else:
+            chosen.append(find(pattern, names, path))
+    return list(dict.fromkeys(chosen))
+
+
+def _guess_labels(fields: list[Field], free: list[int]) -> list[int]:
+    names = {folded(field.name) for field in fields}
+
+    def is_coordinate(field: Field) -> bool:
+        fractions = any(re.search(r"\d[.,]\d*[1-9]", cell) for cell in field.sample)
+        return field.kind == "number" and folded(field.name) == "y" and ("x" in names or fractions)
+
+    return [
+        at
+        for name in LABEL_NAMES
+        for at in free
+        if folded(fields[at].name) == name and not is_coordinate(fields[at])
+    ]
+
+
+def _guess_ids(fields: list[Field], free: list[int]) -> int | None:
+    def rank(at: int) -> int | None:
+        field = fields[at]
+        if field.kind not in ("number", "text"):
+            return None
+        if folded(field.name) == "id":
+            return 0
+        if not _is_distinct(field) or max(map(len, field.sample), default=0) > _LONGEST_GUESSED_ID:
+            return None
+        if is_id_name(field.name):
+            return 2 if _counts_rows(field) else 1
+        return 3 if at == 0 and field.kind == "text" else None
+
+    ranked = [(order, at) for at in free if (order := rank(at)) is not None]
+    return min(ranked)[1] if ranked else None
+
+
+def _guess_features(
+    fields: list[Field], free: list[int], others: list[int], path: str
+) -> list[int]:
+    lists = [at for at in free if fields[at].kind == "list"]
+    if len(lists) > 1:
+        names = listed([fields[at].name for at in lists])
+        raise ValueError(f"{path} has several list columns: give --features one of {names}.")
+    chosen, left_out = [], dict[str, list[str]]()
+    for at in free:
+        field = fields[at]
+        reasons = {
+            "beside the embedding": bool(lists) and at not in lists,
+            "empty": field.kind == "empty",
+            "text": field.kind == "text",
+            "like labels": at in others,
+            "like ids or row numbers": is_id_name(field.name) or _counts_rows(field),
+        }
+        if not any(reasons.values()):
+            chosen.append(at)
+        elif field.name or field.kind != "empty":
+            left_out.setdefault(max(reasons, key=reasons.__getitem__), []).append(field.name)
+    account = "; ".join(f"{listed(names)} ({reason})" for reason, names in left_out.items())
+    if not chosen:
+        raise ValueError(f"{path} has no columns of numbers, only {account or 'ids or labels'}.")
+    if account:
+        warnings.warn(f"{path}: not features: {account}. Choose with --features.", stacklevel=2)
+    first, *rest = (len(_whole_numbers(fields[at])) >= _LEAST_DISTINCT for at in chosen)
+    if first and not (rest and all(rest)):
+        warnings.warn(
+            f"{path}: the feature {fields[chosen[0]].name!r} has another whole number in each row. "
+            "If it is an id, give it as --id-column.",
+            stacklevel=2,
+        )
+    return chosen
+
+
+def assign_roles(fields: list[Field], named: bool, choices: Choices, path: str) -> Roles:
+    names = [field.name for field in fields]
+    labels, ids = (n if n is None else find(n, names, path) for n in (choices.labels, choices.ids))
+    features = None
+    if choices.features is not None:
+        features = [
+            at for at in _matching(list(choices.features), names, path) if at not in (labels, ids)
+        ]
+    elif choices.fitted_key in names:
+        features = [names.index(choices.fitted_key)]
+    elif choices.fitted_names is not None and named:
+        try:
+            features = _matching(list(choices.fitted_names), names, path)
+        except ValueError as error:
+            raise ValueError(f"{error} The model was fitted with that feature.") from None
+    taken = {labels, ids, *(features or ())}
+    free = [at for at in range(len(fields)) if at not in taken]
+    like_labels = _guess_labels(fields, free)
+    labels = next(iter(like_labels), None) if labels is None else labels
+    ids = _guess_ids(fields, [at for at in free if at != labels]) if ids is None else ids
+    if features is None:
+        free = [at for at in free if at not in (labels, ids)]
+        features = _guess_features(fields, free, like_labels, path)
+    if not features or (len(features) > 1 and any(fields[at].kind == "list" for at in features)):
+        raise ValueError(f"The features of {path} must be columns of numbers, or one of lists.")
+    for name, count in Counter(names[at] for at in features).items():
+        if count > 1:
+            raise ValueError(f"{path} has {count} columns named {name!r}: rename them.")
+    return Roles(features, labels, ids)

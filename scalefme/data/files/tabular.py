@@ -1,0 +1,129 @@
+"""A table of named columns, whatever its format, as a `Source`."""
+
+import re
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from scalefme.data.columns import Column
+from scalefme.data.files.choices import Choices, listed
+from scalefme.data.files.roles import Field, Roles, assign_roles
+from scalefme.data.files.spool import check_ids, spool
+from scalefme.data.sources import Source, source_of
+from scalefme.engine.tables import Table
+
+LONGEST_TEXT = 1000
+_PLAIN_INTEGER = re.compile(r"0|-?[1-9][0-9]{0,17}")
+_BLANK_LABEL = r"^\s*(-1(\.0+)?)?\s*$"
+
+
+class TableFile(ABC):
+    path: str
+    fields: list[Field]
+    named: bool = True
+    has_rows: bool = True
+
+    @abstractmethod
+    def batches(self, columns: list[int]) -> Iterator[list[pa.ChunkedArray]]:
+        """These columns, some rows at a time."""
+
+    @abstractmethod
+    def place(self, row: int) -> str:
+        """The file and the place in it of a row, for a message. It may be slow."""
+
+    @abstractmethod
+    def numbers(self, columns: list[pa.ChunkedArray], at: list[int], start: int) -> np.ndarray:
+        """The features of the rows from `start`."""
+
+    def fault(self, row: int, column: int, cause: str) -> ValueError:
+        return ValueError(f"{self.place(row)}, column {self.fields[column].name!r}: {cause}")
+
+    def text(self, cells: pa.ChunkedArray, column: int, start: int) -> pa.ChunkedArray:
+        if self.fields[column].kind == "list":
+            raise self.fault(start, column, "ids and labels cannot be lists.")
+        if pa.types.is_floating(cells.type):
+            cells = pc.if_else(pc.is_nan(cells), None, cells)
+        cells = cells.cast(pa.string()).fill_null("")
+        if (row := pc.index(pc.greater(pc.utf8_length(cells), LONGEST_TEXT), True).as_py()) >= 0:
+            raise self.fault(start + row, column, f"over {LONGEST_TEXT:,} characters, the limit.")
+        return cells
+
+    def labels(self, cells: pa.ChunkedArray, column: int, start: int) -> np.ndarray:
+        cells = self.text(cells, column, start)
+        return _strings(pc.if_else(pc.match_substring_regex(cells, _BLANK_LABEL), "", cells))
+
+    def ids(self, cells: pa.ChunkedArray, column: int, start: int) -> np.ndarray:
+        ids = _strings(self.text(cells, column, start))
+        if (blank := np.strings.strip(ids) == "").any():
+            raise self.fault(start + int(blank.argmax()), column, "the id is missing.")
+        return ids
+
+
+def _strings(cells: pa.ChunkedArray) -> np.ndarray:
+    return np.array(cells.to_pylist(), dtype=str)
+
+
+def are_integers(classes: Any) -> bool:
+    """Whether these labels would be written just as they are, were they read as integers."""
+    return all(_PLAIN_INTEGER.fullmatch(name) for name in classes if name)
+
+
+def _as_integers(table: Table) -> Table:
+    return {"y": np.where(table["y"] == "", "-1", table["y"]).astype(np.int64)}
+
+
+def _typed(labels: Column) -> Column:
+    if all(are_integers(np.unique(shard.read()["y"]).tolist()) for shard in labels.table.shards):
+        return replace(labels, table=labels.table.map(_as_integers), dtype=np.dtype(np.int64))
+    return labels
+
+
+def _read(file: TableFile, roles: Roles) -> Iterator[Table]:
+    start, count = 0, len(roles.features)
+    wanted = [*roles.features, *(at for at in (roles.labels, roles.ids) if at is not None)]
+    for columns in file.batches(wanted):
+        X = file.numbers(columns[:count], roles.features, start)
+        if not np.isfinite(X).all():
+            row, column = np.argwhere(~np.isfinite(X))[0].tolist()
+            cause = f"{X[row, column]} is not a finite number: fill it in, or remove the row."
+            raise file.fault(start + row, roles.features[min(column, count - 1)], cause)
+        table = {"X": X}
+        if roles.labels is not None:
+            table["y"] = file.labels(columns[count], roles.labels, start)
+        if roles.ids is not None:
+            table["ids"] = file.ids(columns[-1], roles.ids, start)
+        yield table
+        start += len(X)
+
+
+def open_table(file: TableFile, choices: Choices) -> Source:
+    if not file.has_rows:
+        raise ValueError(f"{file.path} has no rows of data.")
+    roles = assign_roles(file.fields, file.named, choices, file.path)
+    columns, names = spool(_read(file, roles)), [field.name for field in file.fields]
+    if roles.ids is not None:
+        check_ids(columns["ids"], file.place)
+    is_list = file.fields[roles.features[0]].kind == "list"
+    keys = {"features": roles.features[0] if is_list else None} | {
+        "labels": roles.labels,
+        "ids": roles.ids,
+    }
+    # A model's own spelling, where the file's differs in case or spaces.
+    by_model = choices.features is None and choices.fitted_names is not None
+    features = choices.fitted_names if by_model else [names[at] for at in roles.features]
+    used = {*roles.features, roles.ids}
+    spare = [name for at, name in enumerate(names) if at not in used and name]
+    return source_of(
+        columns["X"],
+        y=_typed(columns["y"]) if "y" in columns else None,
+        ids=columns.get("ids"),
+        names=np.array(features, dtype=object) if file.named and not is_list else None,
+        origin={role: names[at] for role, at in keys.items() if at is not None},
+        label_hint=f"name their column of {file.path} with --label-column"
+        + (f" (perhaps {listed(spare)})" if spare else ""),
+    )

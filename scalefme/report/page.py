@@ -1,0 +1,86 @@
+"""The report: one page that needs no other file, network or script."""
+
+import base64
+import io
+import math
+import warnings
+from collections.abc import Callable
+from typing import Any
+
+import fsspec
+import jinja2
+import numpy as np
+from sklearn.utils.validation import check_is_fitted
+
+from scalefme import __version__
+from scalefme.data.extras import require
+from scalefme.data.zarr_writing import check_output, replacing
+from scalefme.report import plots, rows
+
+_LISTED_ROWS, _LISTED_CLASSES = 25, 100
+_CHOSEN = ("mu", "gamma", "label_weight", "ridge", "smoothness", "alpha")
+
+
+def _picture(plot: Callable, model: Any, width: float, height: float) -> str:
+    ax, image = plots.new_axes(width, height), io.BytesIO()
+    # Text stays text, so that the browser draws the scripts that matplotlib has no font for.
+    style = require("matplotlib", "report", "Plotting").rc_context({"svg.fonttype": "none"})
+    with style, warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph")
+        plot(model, ax=ax).figure.savefig(image, format="svg")
+    return base64.b64encode(image.getvalue()).decode()
+
+
+def _listing(model: Any, chosen: np.ndarray) -> list[dict[str, Any]]:
+    table = rows.rows_at(model, chosen, "ids", "given", "labels", "confidence")
+    cells = zip(*(column.tolist() for column in table.values()), strict=True)
+    return [dict(zip(table, row, strict=True)) for row in cells]
+
+
+def _classes(model: Any, name: str) -> dict[str, Any]:
+    counts, given = rows.class_counts(model, name), rows.class_counts(model, "given")
+    given.pop(None, 0)
+    counts.update(dict.fromkeys(given, 0) if "confidence" in model._per_row else {})
+    listed = counts.most_common(_LISTED_CLASSES)
+    return {
+        "count": len(counts.keys() - {None}),
+        "n_given": given.total(),
+        "rows": [(label, count, given[label]) for label, count in listed],
+        "picture": _picture(plots.plot_class_counts, model, 5, 1 + 0.22 * min(30, len(listed))),
+    }
+
+
+def _finite(value: float | None) -> float | None:
+    return value if value is not None and math.isfinite(value) else None
+
+
+def _contents(model: Any) -> dict[str, Any]:
+    fitted, name, steps = vars(model), plots.coloured_by(model), plots.history(model)[1]
+    decides = "confidence" in model._per_row
+    return {
+        "model": model,
+        "method": type(model).__name__,
+        "version": __version__,
+        "n_rows": rows.count_rows(model),
+        "embedding": "embedding" in model._per_row and _picture(plots.plot_embedding, model, 9, 6),
+        "convergence": len(steps) and _picture(plots.plot_convergence, model, 5, 3.2),
+        "warnings": model._notes.get("warnings", []),
+        "classes": name and _classes(model, name),
+        "graph": model._notes.get("graph"),
+        "chosen": {key: fitted[f"{key}_"] for key in _CHOSEN if f"{key}_" in fitted},
+        "accuracy": _finite(fitted.get("loo_accuracy_")),
+        "parameters": model.get_params() | {"workdir": None, "verbose": None},
+        "decides": decides,
+        "suspects": decides and _listing(model, model.label_issues_[:_LISTED_ROWS]),
+        "uncertain": decides and _listing(model, rows.least_certain(model, _LISTED_ROWS)),
+    }
+
+
+def write_html(model: Any, path: Any, *, overwrite: bool = False) -> None:
+    """Write a self-contained page about a fitted estimator. Its size is bounded."""
+    check_is_fitted(model)
+    check_output(path, overwrite)
+    templates = jinja2.Environment(loader=jinja2.PackageLoader(__package__, ""), autoescape=True)
+    page = templates.get_template("page.html").render(_contents(model))
+    with replacing(path, overwrite) as url, fsspec.open(url, "wb", expand=False) as file:
+        file.write(page.encode())

@@ -1,0 +1,119 @@
+"""Each plot draws on the given matplotlib Axes, or on a new figure's, and returns them."""
+
+from collections import Counter
+from typing import Any
+
+import numpy as np
+from sklearn.utils.validation import check_is_fitted
+
+from scalefme.data.extras import require
+from scalefme.data.parameters import check_integer
+from scalefme.report import rows
+from scalefme.spd.algebra import logm, pack
+
+_MOST_COLOURS, _MOST_BARS, _MOST_POINTS = 20, 30, 20_000
+_GREY = "#b0b0b0"
+
+
+def new_axes(width: float, height: float) -> Any:
+    figure = require("matplotlib.figure", "report", "Plotting").Figure
+    return figure(figsize=(width, height), layout="constrained").subplots()
+
+
+def _axes(ax: Any, width: float, height: float) -> Any:
+    if ax is not None:
+        return ax
+    pyplot = require("matplotlib.pyplot", "report", "Plotting")
+    return pyplot.subplots(figsize=(width, height), layout="constrained")[1]
+
+
+def _plain(name: Any) -> str:
+    """Users' text, short, and safe from being read as mathematics."""
+    text = "".join(c if c.isprintable() else " " for c in str(name))
+    return text[:30].replace("$", r"\$") if name is not None else "unlabelled"
+
+
+def coloured_by(model: Any) -> str | None:
+    return next((name for name in ("labels", "given") if name in model._per_row), None)
+
+
+def _flat(embedding: np.ndarray) -> tuple[np.ndarray, str]:
+    """Points in the plane, and how they were made."""
+    if embedding.ndim == 3:
+        embedding = pack(logm(embedding))
+    if embedding.shape[1] == 1:
+        return np.column_stack([embedding, np.arange(len(embedding))]), "the embedding, by row"
+    if embedding.shape[1] == 2 or len(embedding) < 10 or not np.ptp(embedding, axis=0).any():
+        return embedding[:, :2], "the embedding's first two columns"
+    from sklearn.manifold import TSNE
+
+    centered = embedding - embedding.mean(axis=0)
+    layout = TSNE(perplexity=min(30, len(embedding) / 4), max_iter=500, random_state=0)
+    return layout.fit_transform(centered / centered.std()), "t-SNE of the embedding"
+
+
+def plot_embedding(model: Any, *, ax: Any = None, max_points: int = 2000) -> Any:
+    """A sample of the fitted rows, coloured by class. Rows that were given a label are ringed."""
+    check_is_fitted(model)
+    if "embedding" not in model._per_row:
+        raise ValueError(f"{type(model).__name__} has no embedding to plot.")
+    chosen = rows.sample(model, check_integer("max_points", max_points, 1, _MOST_POINTS))
+    ax, table = _axes(ax, 8, 5.5), rows.rows_at(model, chosen, "embedding", "labels", "given")
+    points, method = _flat(table["embedding"])
+    name = coloured_by(model)
+    labels = table[name] if name else np.full(len(points), -1)
+    sizes = Counter(labels[~rows.is_blank(labels)].tolist())
+    shown = sorted(label for label, _ in sizes.most_common(_MOST_COLOURS))
+    palette = require("matplotlib", "report", "Plotting").colormaps["tab20"].colors
+    style = {"s": 12 if len(points) > 300 else 30, "linewidths": 0}
+    handles, names = [], [_plain(label) for label in shown]
+    if (rest := ~np.isin(labels, shown)).any():
+        handles.append(ax.scatter(*points[rest].T, color=_GREY if name else palette[0], **style))
+        names.insert(0, "others" if len(sizes) > len(shown) else "unlabelled")
+    for label, colour in zip(shown, palette[::2] + palette[1::2], strict=False):
+        handles.append(ax.scatter(*points[labels == label].T, color=colour, **style))
+    if "given" in table and 0 < (given := ~rows.is_blank(table["given"])).mean() < 0.25:
+        ring = {"s": 3 * style["s"], "facecolors": "none", "edgecolors": "black", "linewidths": 0.7}
+        handles.append(ax.scatter(*points[given].T, **ring))
+        names.append("label given")
+    if name:
+        ax.legend(handles, names, loc="upper left", bbox_to_anchor=(1, 1), frameon=False)
+    title = f"{len(points):,} of {rows.count_rows(model):,} rows: {method}"
+    ax.set(title=title, xticks=[], yticks=[])
+    return ax
+
+
+def history(model: Any) -> tuple[str, np.ndarray]:
+    """What the solver drove down, and pairs of an iteration and its value."""
+    if hasattr(model, "objective_"):
+        return "Objective", np.column_stack([np.arange(len(model.objective_)), model.objective_])
+    return "Relative residual", np.reshape(model._notes["history"], (-1, 2))
+
+
+def plot_convergence(model: Any, *, ax: Any = None) -> Any:
+    """The objective, or else the solver's residual, by iteration. A line is one solve."""
+    check_is_fitted(model)
+    name, steps = history(model)
+    if not len(steps):
+        raise ValueError(f"This {type(model).__name__} was solved without iterations.")
+    ax = _axes(ax, 5, 3.2)
+    for line in np.split(steps, 1 + np.flatnonzero(np.diff(steps[:, 0]) <= 0)):
+        ax.plot(*line.T, ".-", color="C0")
+    if name != "Objective":
+        ax.axhline(model.tol, color=_GREY, linestyle="--")
+        ax.set_yscale("log")
+    ax.set(xlabel="Iteration", ylabel=name)
+    ax.xaxis.get_major_locator().set_params(integer=True)
+    return ax
+
+
+def plot_class_counts(model: Any, *, ax: Any = None) -> Any:
+    """The fitted rows in each of the 30 largest classes or clusters."""
+    check_is_fitted(model)
+    if (name := coloured_by(model)) is None:
+        raise ValueError(f"{type(model).__name__} has no classes to count.")
+    classes, counts = zip(*rows.class_counts(model, name).most_common(_MOST_BARS), strict=True)
+    ax = _axes(ax, 5, 1 + 0.22 * len(classes))
+    ax.barh(range(len(counts)), counts, tick_label=[_plain(label) for label in classes])
+    ax.set(xlabel="Rows", ylim=(len(counts) - 0.5, -0.5))
+    return ax

@@ -1,0 +1,69 @@
+"""What a report needs of the fitted rows, read a shard at a time."""
+
+from collections import Counter
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from scalefme.data.columns import as_table
+from scalefme.engine import tables
+from scalefme.engine.shards import side_by_side, split_rows
+from scalefme.engine.tables import Table
+
+
+def is_blank(labels: np.ndarray) -> np.ndarray:
+    return labels == ("" if labels.dtype.kind in "OU" else -1)
+
+
+def count_rows(model: Any) -> int:
+    return next((column.shape[0] for column in model._per_row.values()), 0)
+
+
+def _scan(model: Any, *names: str) -> Iterator[Table]:
+    table = side_by_side(*(as_table(model._per_row[n], n) for n in names if n in model._per_row))
+    for shard, start, stop in zip(table.shards, table.bounds, table.bounds[1:], strict=False):
+        yield shard.read() | {"row": np.arange(start, stop)}
+
+
+def rows_at(model: Any, rows: np.ndarray, *names: str) -> Table:
+    """Those of the columns that the model has, in the order of `rows`."""
+    order, found = np.argsort(rows), {}
+    for name in (name for name in names if name in model._per_row):
+        table = as_table(model._per_row[name], name)
+        pairs = zip(table.shards, split_rows(rows[order], table.bounds), strict=True)
+        parts = [shard.read()[name][at] for shard, at in pairs if len(at)]
+        found[name] = np.concatenate(parts)[np.argsort(order)] if parts else np.zeros(0)
+    return {"ids": rows} | found
+
+
+def class_counts(model: Any, name: str) -> Counter:
+    """The rows of each class in the column `name`. Unlabelled ones count under None."""
+    counts: Counter = Counter()
+    for block in _scan(model, name) if name in model._per_row else ():
+        classes, sizes = np.unique(block[name], return_counts=True)
+        keys = np.where(is_blank(classes), np.array(None), classes).tolist()
+        counts.update(dict(zip(keys, sizes.tolist(), strict=True)))
+    return counts
+
+
+def least_certain(model: Any, count: int) -> np.ndarray:
+    """The unlabelled rows of the lowest confidence."""
+    kept: list[Table] = []
+    for block in _scan(model, "confidence", "given"):
+        free = tables.take(block, is_blank(block.pop("given")))
+        both = tables.concatenate([*kept, free])
+        kept = [tables.take(both, np.argsort(both["confidence"], kind="stable")[:count])]
+    return kept[0]["row"]
+
+
+def sample(model: Any, size: int) -> np.ndarray:
+    """Random rows. Up to a tenth of them are labelled ones, which would rarely be drawn."""
+    rng, n_rows = np.random.default_rng(0), count_rows(model)
+    known = np.zeros(0, np.int64)
+    for block in _scan(model, "given") if "given" in model._per_row else ():
+        known = np.append(known, block["row"][~is_blank(block["given"])])
+        if len(known) > size // 10:
+            known = known[:0]
+            break
+    return np.union1d(known, rng.choice(n_rows, min(n_rows, size - len(known)), replace=False))
