@@ -128,9 +128,21 @@ def apply_command(action: str) -> click.Command:
     return apply
 
 
+def _write_example(path: str, X: Any, labels: dict[int, int]) -> None:
+    import numpy as np
+
+    from scalefme.data.exports import check_format, write_results
+
+    if check_format(path) == "zarr":
+        raise ValueError("The example is a table: its name must end in .csv, .tsv or .parquet.")
+    y = np.array([labels.get(row, -1) for row in range(len(X))])
+    write_results(path, {"labels": y, "pixel": X.astype(np.uint8)}, overwrite=False)
+
+
 @click.command()
+@click.option("-o", "--output", metavar="PATH", help="Write its data too, as an example table.")
 @cluster_options
-def demo(run: Run) -> dict:
+def demo(run: Run, output: str | None) -> dict:
     """Label scikit-learn's digits from 3 labels a class."""
     import numpy as np
     from sklearn.datasets import load_digits
@@ -140,8 +152,11 @@ def demo(run: Run) -> dict:
     known = np.concatenate(
         [rng.choice(np.flatnonzero(truth == digit), 3, replace=False) for digit in range(10)]
     )
+    labels = {row: truth[row] for row in known.tolist()}
+    if output:
+        _write_example(output, X, labels)
     with run.started():
-        model = scalefme.FME(**run.parameters).fit(X, {row: truth[row] for row in known})
+        model = scalefme.FME(**run.parameters).fit(X, labels)
     accuracy = float(np.delete(model.labels_ == truth, known).mean())
     message = (
         f"Digits, {len(known)} of {len(X):,} rows labelled: accuracy {accuracy:.1%} on the others."

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from scalefme.data.columns import Column
+from scalefme.data.limits import MOST_CLASSES, check_classes
 from scalefme.data.sources import Source, is_instance, is_path, spill
 from scalefme.data.survey import checksum
 from scalefme.engine.cluster import MOST_SHARD_ROWS, even_bounds
@@ -20,7 +21,6 @@ from scalefme.engine.shards import Held, Mapped, Sharded, split_rows
 from scalefme.engine.tables import Table
 
 UNLABELLED = -1
-MOST_CLASSES = 10_000
 _LIKE_BLANKS = {"nan", "none", "<na>", "na", "n/a", "#n/a", "null", "?", "unknown"}
 _LIKE_BLANKS |= {"unlabeled", "unlabelled", "unassigned"}
 
@@ -239,8 +239,7 @@ def encode_labels(job: Job, table: Sharded, least_classes: int) -> Labels:
     classes = np.unique(np.concatenate(found or [np.zeros(0, np.int64)]))
     if len(classes) < least_classes:
         raise ValueError(f"y has only one class, {classes.tolist()[0]!r}: label at least two.")
-    if len(classes) > MOST_CLASSES:
-        raise ValueError(f"y has more than {MOST_CLASSES:,} classes, which is the limit.")
+    check_classes(len(classes))
     if classes.dtype.kind == "U":
         _point_out_slips(classes.tolist())
     table = table.map(_encode, classes)

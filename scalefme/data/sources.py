@@ -10,6 +10,7 @@ import numpy as np
 from scipy import sparse
 
 from scalefme.data.columns import Column
+from scalefme.data.limits import check_features
 from scalefme.engine import tables
 from scalefme.engine.cluster import Resources
 from scalefme.engine.job import Job, write_shard
@@ -137,6 +138,7 @@ def _check_shape(shape: tuple, ndim: int) -> None:
         raise ValueError(f"X must have one row a sample, in two dimensions; its shape is {shape}.")
     if 0 in shape:
         raise ValueError(f"X is empty: its shape is {shape}.")
+    check_features(shape[1])
     if shape[0] > MOST_ROWS:
         raise ValueError(f"X has {shape[0]:,} rows; the limit is {MOST_ROWS:,}.")
 

@@ -8,6 +8,7 @@ from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 
 from scalefme.data.columns import as_array
 from scalefme.data.estimator import PerRow, estimator
+from scalefme.data.limits import check_shared
 from scalefme.data.parameters import auto_or_number, check_choice, check_integer, check_number
 from scalefme.data.results import as_results
 from scalefme.data.sources import open_source
@@ -23,8 +24,6 @@ from scalefme.graph.problem import GraphProblem
 MOST_COMPONENTS = 1000
 _DEFAULT_COMPONENTS = 10
 _DEFAULT_ITERATIONS = {"cone": 1000, "mu": 200}
-# Of the dense matrices, as wide as X, that one task holds.
-_MOST_SHARED_BYTES = 2**32
 _LEAST_AGREEMENT = 0.8
 
 
@@ -88,11 +87,7 @@ class Factorization(ClassNamePrefixFeaturesOutMixin, TransformerMixin, GraphEsti
                 f'init="labels" needs one component a class: there are {k} components, and '
                 f"{type(self).__name__} sees {len(sizes)} classes."
             )
-        if (size := 8 * width * (3 * k + len(sizes))) > _MOST_SHARED_BYTES:
-            raise ValueError(
-                f"{k} components and {len(sizes)} classes of {width:,} features need "
-                f"{size / 1e9:.1f} GB in each task; the limit is {_MOST_SHARED_BYTES / 1e9:.1f}."
-            )
+        check_shared(f"{k} components and {len(sizes)} classes", 3 * k + len(sizes), width)
         from_labels = self.init != "random" and k == len(sizes)
         seed, dtype = problem.settings.seed, np.result_type(problem.rows.dtype, np.float32).type
         return Start(k, sizes, problem.n_rows, from_labels, self._free_basis, seed, dtype)

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from scalefme.data.limits import check_shared
 from scalefme.data.parameters import check_integer
 from scalefme.engine.execution import compute
 from scalefme.engine.tasks import Blocks, add_up, fuse_blocks, map_blocks
@@ -32,6 +33,7 @@ class Embedder(ManifoldEstimator):
                 f"Too many components: n_components={wanted}, and {limit} allow {most}."
             )
         problem.n_columns = block_size(wanted)
+        check_shared(f"{wanted:,} components", wanted, problem.rows.n_features)
         return wanted
 
     def _count_direct(self, problem: Problem) -> int:

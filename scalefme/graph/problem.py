@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from scalefme.data.labels import Labels, open_labels
+from scalefme.data.limits import check_shared
 from scalefme.data.results import as_results
 from scalefme.data.sources import Rows, Source
 from scalefme.data.survey import survey
@@ -51,6 +52,7 @@ class GraphProblem:
             if least_classes is not None:
                 self.labels = open_labels(job, y, source, self.n_rows, least_classes)
                 self.n_columns = len(self.labels.classes)
+                check_shared(f"{self.n_columns:,} classes", self.n_columns, source.shape[1])
             self.overview = survey(self.rows, settings.seed)
         given = self._given
         if given and given._settings and given._fingerprint != self.overview.fingerprint:

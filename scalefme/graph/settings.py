@@ -3,9 +3,8 @@
 from dataclasses import dataclass
 from typing import Any
 
-from scalefme.data.parameters import check_choice, check_integer, check_number, draw_seed
-
-MOST_NEIGHBORS = 1000
+from scalefme.data.limits import check_neighbors
+from scalefme.data.parameters import check_choice, check_number, draw_seed
 
 
 @dataclass(frozen=True)
@@ -25,7 +24,7 @@ class GraphSettings:
         if t is not None and weights != "heat":
             raise ValueError(f't is the width of weights="heat", and weights is {weights!r}.')
         return cls(
-            check_integer("n_neighbors", n_neighbors, 1, MOST_NEIGHBORS),
+            check_neighbors("n_neighbors", n_neighbors),
             check_choice("metric", metric, "euclidean", "cosine"),
             check_choice("weights", weights, "mutual", "local", "heat", "binary"),
             None if t is None else check_number("t", t),

@@ -9,7 +9,7 @@ from sklearn.base import ClassifierMixin, TransformerMixin
 from scalefme.data.columns import as_array, as_table
 from scalefme.data.estimator import estimator
 from scalefme.data.labels import UNLABELLED, open_labels
-from scalefme.data.parameters import check_integer
+from scalefme.data.limits import check_neighbors
 from scalefme.data.results import as_results
 from scalefme.data.sources import open_source
 from scalefme.engine import tables
@@ -18,7 +18,6 @@ from scalefme.engine.shards import side_by_side
 from scalefme.engine.tables import Table
 from scalefme.engine.tasks import fuse_blocks
 from scalefme.evaluation.scores import accuracy
-from scalefme.graph.settings import MOST_NEIGHBORS
 from scalefme.spd.algebra import batches, congruence, power
 from scalefme.spd.base import MatrixEstimator
 from scalefme.spd.means import frechet_means, metric_view
@@ -143,7 +142,7 @@ class KNN(_Classifier):
 
     def fit(self, X: Any, y: Any = None) -> Self:
         """Fit to the matrices X, of shape (n, D, D). Unlabelled ones are left out."""
-        k, metric = check_integer("n_neighbors", self.n_neighbors, 1, MOST_NEIGHBORS), self.metric
+        k, metric = check_neighbors("n_neighbors", self.n_neighbors), self.metric
         with self._fitting(X) as (job, source):
             rows = source.rows(job)
             labels = open_labels(job, y, source, len(rows))

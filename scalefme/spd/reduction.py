@@ -10,11 +10,12 @@ from sklearn.base import TransformerMixin
 from scalefme.data.columns import as_array
 from scalefme.data.estimator import PerRow, estimator
 from scalefme.data.labels import open_labels
+from scalefme.data.limits import check_neighbors
 from scalefme.data.parameters import check_choice, check_integer, check_number
 from scalefme.data.results import as_results
 from scalefme.engine.tables import named
 from scalefme.engine.tasks import fuse_blocks
-from scalefme.graph.settings import MOST_NEIGHBORS, GraphSettings
+from scalefme.graph.settings import GraphSettings
 from scalefme.linalg.grassmann import orthonormal
 from scalefme.spd import fitting
 from scalefme.spd.base import MatrixEstimator
@@ -106,7 +107,7 @@ class SPDReduction(TransformerMixin, MatrixEstimator):
             raise ValueError(f"tol is relative, and must be below 1; got {self.tol}.")
         check_integer("max_iter", self.max_iter, 1)
         for name in ("n_within", "n_between"):
-            check_integer(name, getattr(self, name), 1, MOST_NEIGHBORS)
+            check_neighbors(name, getattr(self, name))
         return GraphSettings.checked(
             self.n_within, "euclidean", "binary", None, self.method, self.random_state
         )

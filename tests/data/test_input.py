@@ -1,6 +1,7 @@
 """Input as users have it: what must simply work, and what must be refused with its cause."""
 
 import dask.array as da
+import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 import pytest
@@ -28,6 +29,14 @@ FORMS = {
     "coo": lambda _: (sparse.coo_matrix(X), np.where(y < 0, np.nan, y)),
     "dask": lambda _: (da.from_array(X, chunks=(80, 3)), da.from_array(y, chunks=31)),
     "dask of unknown size": lambda _: (da.from_array(X, chunks=80)[da.ones(243, chunks=80) > 0], y),
+    "dask with empty blocks": lambda _: (
+        da.from_array(X, chunks=((0, 100, 0, 143, 0), 5)),
+        da.from_array(y, chunks=((7, 0, 236),)),
+    ),
+    "dask frame": lambda _: (
+        dd.from_pandas(pd.DataFrame(X), npartitions=4),
+        dd.from_pandas(pd.Series(y), npartitions=3),
+    ),
     "zarr, last shard of 3": lambda path: (store(path, 80, X=X, y=y), None),
     "zarr array": lambda path: (zarr.open(store(path, X=X))["X"], y),
     "mapping": lambda _: (X, {row: y[row] for row in np.flatnonzero(y >= 0)}),
@@ -205,3 +214,18 @@ def test_a_series_as_class_prior_is_read_by_its_index(tmp_path):
 def test_a_blank_that_numpy_turned_into_text_is_pointed_out():
     with pytest.warns(UserWarning, match="class named 'nan'"):
         FME().fit(X, np.array([["a", "b", "c", np.nan][label] for label in y]))
+
+
+@pytest.mark.parametrize(
+    ("model", "shape", "n_classes", "message"),
+    [
+        (FME(n_neighbors=5000), (9, 2), 2, "5,000, and the limit is 1,000. .* 200.0 GB"),
+        (FME(), (9, 10**9), 2, "1,000,000,000 features, and the limit .* 160.0 GB"),
+        (FME(), (10_001, 2), 10_001, "10,001 classes .* 160.0 GB"),
+        (FME(), (1000, 10**7), 1000, "1,000 classes of 10,000,000 features need 80.0 GB"),
+    ],
+    ids=["neighbours", "features", "classes", "both"],
+)
+def test_what_cannot_fit_is_refused_with_its_size(model, shape, n_classes, message):
+    with pytest.raises(ValueError, match=message):
+        model.fit(sparse.csr_array(shape), np.arange(shape[0]) % n_classes)
