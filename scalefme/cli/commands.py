@@ -23,7 +23,7 @@ def graph_command() -> click.Command:
     @cluster_options
     def graph(run: Run, data: Data, output: str, overwrite: bool, **parameters: Any) -> dict:
         check_paths(run.workdir, output, overwrite, data.path)
-        dataset = data.open()
+        dataset = data.open(run.quiet)
         with run.started():
             built = scalefme.knn_graph(dataset, **parameters, **run.parameters)
             built.save(output, overwrite=overwrite)
@@ -85,7 +85,7 @@ def fit_command(name: str) -> click.Command:
             )
         entry, graph = (graph, None) if graph and graph.startswith("obsp/") else (None, graph)
         check_paths(run.workdir, output, overwrite, data.path, labels, graph)
-        dataset = data.open(graph=entry)
+        dataset = data.open(run.quiet, graph=entry)
         with run.started():
             inputs = (dataset, labels, graph) if takes_graph else (dataset, labels)
             model = kind(**parameters, **run.parameters).fit(*inputs)
@@ -118,7 +118,7 @@ def apply_command(action: str) -> click.Command:
         if not hasattr(model, action):
             other = "an embedding: use transform" if action == "predict" else "which only predicts"
             raise ValueError(f"{model_path} holds {type(model).__name__}, {other}.")
-        dataset = data.open(**model._expected())
+        dataset = data.open(run.quiet, **model._expected())
         with run.started():
             results = (model._predictions if action == "predict" else model._embeddings)(dataset)
             write_results(output, results, overwrite)

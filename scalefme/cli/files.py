@@ -26,11 +26,9 @@ def convert(data: Data, output: str, overwrite: bool, graph: str | None, as_json
     if not output.rstrip("/").lower().endswith(".zarr"):
         raise ValueError(f"The output must end in .zarr; got {output}.")
     check_paths(None, output, overwrite, data.path)
-    dataset = data.open(graph=graph)
+    dataset = data.open(True, graph=graph)
     dataset.save(output, overwrite=overwrite)
-    origin, shape = dataset._source.origin, " x ".join(f"{n:,}" for n in dataset.shape)
-    roles = (f"{role} from {origin[role]!r}" for role in ("labels", "ids") if role in origin)
-    message = ", ".join([f"Wrote {output}: {shape}", *roles]) + "."
+    origin, message = dataset._source.origin, f"Wrote {output}: {dataset._account()}."
     _finish(as_json, message, output=output, shape=dataset.shape, n_rows=len(dataset), **origin)
 
 

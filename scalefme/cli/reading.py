@@ -1,5 +1,6 @@
 """The options that say how DATA is read."""
 
+import csv
 import functools
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -13,7 +14,7 @@ _OPTIONS: dict[str, tuple[str, dict[str, Any]]] = {
         "--features",
         {
             "metavar": "NAMES",
-            "help": "Columns or patterns, comma-separated; or an array, such as obsm/X_pca.",
+            "help": "Columns, as in age,pixel* or !age; or an array, such as obsm/X_pca.",
         },
     ),
     "labels": ("--label-column", {"metavar": "NAME", "help": "Where DATA holds its labels."}),
@@ -35,12 +36,15 @@ class Data:
     path: str
     choices: dict[str, Any]
 
-    def open(self, **more: Any) -> Any:
+    def open(self, quiet: bool, **more: Any) -> Any:
         from scalefme.data.dataset import open_chosen
 
         features = self.choices["features"]
-        choices = self.choices | {"features": features.split(",") if features else None}
-        return open_chosen(self.path, **choices, **more)
+        choices = self.choices | {"features": next(csv.reader([features])) if features else None}
+        dataset = open_chosen(self.path, **choices, **more)
+        if not quiet:
+            click.echo(f"{self.path}: {dataset._account()}", err=True)
+        return dataset
 
 
 def data_argument(command: Callable) -> Callable:

@@ -47,6 +47,20 @@ class Dataset:
         columns = {"X": X, "y": source.y, "ids": source.ids}
         return {name: column for name, column in columns.items() if column is not None}
 
+    def _account(self) -> str:
+        """What was read, so that a wrong guess shows."""
+        source, names = self._source, self.feature_names
+        origin = {role: repr(name) for role, name in source.origin.items()}
+        features = origin.get("features") if names is None else f"{names[0]!r} to {names[-1]!r}"
+        shape = " x ".join(f"{size:,}" for size in self.shape)
+        parts = [
+            f"{shape} from {features}" if features else shape,
+            source.y and f"labels from {origin.get('labels', 'y')}",
+            f"ids from {origin.get('ids', 'the index')}" if source.ids else "no ids",
+            source.titles and f"{source.titles} title row(s) skipped",
+        ]
+        return ", ".join(str(part) for part in parts if part)
+
     @property
     def X(self) -> Any:
         return self._columns()["X"].to_dask()
@@ -92,6 +106,7 @@ def _checked(choices: Choices) -> Choices:
     if choices.skip_rows is not None:
         check_integer("skip_rows", choices.skip_rows, 0)
     try:
+        "".encode(choices.encoding or "ascii")
         is_utf8 = choices.encoding and codecs.lookup(choices.encoding).name == "utf-8"
     except LookupError:
         raise ValueError(f"There is no encoding {choices.encoding!r}.") from None
@@ -130,7 +145,8 @@ def open_dataset(
         Zarr, AnnData (zarr or .h5ad), .npy, .npz, CSV, TSV, or a Parquet file or folder.
     features : str or list of str, optional
         Of a table: columns, or patterns such as "pixel*". By default, its list column, or else its
-        columns of numbers that do not look like ids. Otherwise: the array, by default "X", such as
+        columns of numbers that do not look like ids. "!age" leaves one out. Of other files: the
+        array, by default "X", such as
         "layers/counts" or "obsm/X_pca".
     labels, ids : str, optional
         The columns or arrays. By default, those with a usual name, such as "label" and "id".

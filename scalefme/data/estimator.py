@@ -1,5 +1,6 @@
 """What every estimator shares: its parameters, fitted state, and checks of new rows."""
 
+import warnings
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, ClassVar, TypeVar, dataclass_transform
 
@@ -74,14 +75,13 @@ class Estimator(BaseEstimator):
         parameters = self.get_params() | {"workdir": None, "verbose": None}
         job.identify(type(self).__name__, *parameters.values(), *fingerprints)
 
-    def _record(self, job: Job, source: Source, graph_health: dict | None = None) -> None:
+    def _record(self, job: Job, source: Source, findings: dict | None = None) -> None:
         self._seconds = job.progress.seconds
         self._notes = {
             "origin": source.origin,
             "history": job.progress.history,
             "warnings": job.progress.warnings,
-            "graph": graph_health,
-        }
+        } | (findings or {})
         self.n_features_in_ = source.shape[1]
         self.__dict__.pop("feature_names_in_", None)
         if source.names is not None:
@@ -95,10 +95,15 @@ class Estimator(BaseEstimator):
         """What lets a file of new rows give the features of the fit."""
         check_is_fitted(self)
         names = getattr(self, "feature_names_in_", None)
-        return {"fitted_names": names, "fitted_key": self._notes["origin"].get("features")}
+        key, ids = map(self._notes["origin"].get, ("features", "ids"))
+        return {"fitted_names": names, "fitted_key": key, "fitted_ids": ids}
 
     def _open_new(self, X: Any, ndim: int) -> Source:
-        return open_source(X, ndim, **self._expected())
+        source = open_source(X, ndim, **(expected := self._expected()))
+        fitted, given = expected["fitted_key"], source.origin.get("features")
+        if fitted and given and fitted != given and "/" in fitted + given:
+            warnings.warn(f"The model was fitted on {fitted}, and is given {given}.", stacklevel=2)
+        return source
 
     def _open_queries(self, X: Any) -> Source:
         source, expected = self._open_new(X, 2), getattr(self, "feature_names_in_", None)

@@ -8,7 +8,7 @@ from typing import Any
 import fsspec
 import numpy as np
 
-from scalefme.data.columns import Column, as_table
+from scalefme.data.columns import as_table
 from scalefme.data.zarr_writing import new_store, replacing, write_array
 from scalefme.engine.shards import side_by_side
 from scalefme.engine.tables import Table
@@ -90,7 +90,7 @@ def _write_parquet(url: str, results: dict[str, Any]) -> None:
             writer.write_table(batch)
 
 
-def write_results(path: str, results: dict[str, Column], overwrite: bool) -> None:
+def write_results(path: str, results: dict[str, Any], overwrite: bool) -> None:
     if (suffix := check_format(path)) == "zarr":
         with new_store(path, overwrite, "rows", {}) as group:
             for name, column in results.items():

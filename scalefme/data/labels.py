@@ -117,7 +117,7 @@ def _rows_of(job: Job, keys: list, source: Source, n_rows: int, where: str) -> n
         example = str(ids.shards[0].read()["ids"][0])
         raise ValueError(
             f"{where} has a label for the unknown id {unknown[0]!r} ({len(unknown):,} in all). "
-            f"Ids must be typed as in X, whose first is {example!r}."
+            f"Ids must be typed as in X, whose first is {example!r}; a header as id,label."
         )
     return np.array([rows[name] for name in names], dtype=np.int64)
 
@@ -191,11 +191,10 @@ def open_labels(job: Job, y: Any, source: Source, n_rows: int, least_classes: in
     y = source.y if y is None else y
     if y is None and not least_classes:
         y = {}
+    if y is None and source.in_memory:
+        raise ValueError("This method requires y to be passed, but the target y is None.")
     if y is None:
-        raise ValueError(
-            "This method requires y to be passed, but the target y is None: give labels "
-            f"(--labels), or {source.label_hint}."
-        )
+        raise ValueError(f"X came without labels: give y (--labels), or {source.label_hint}.")
     where = str(y) if is_path(y) else "y"
     if is_path(y):
         from scalefme.data.files.opening import open_label_file
@@ -244,6 +243,10 @@ def encode_labels(job: Job, table: Sharded, least_classes: int) -> Labels:
         _point_out_slips(classes.tolist())
     table = table.map(_encode, classes)
     counts, total = map_reduce(_tally, table.blocks, table.starts, len(classes))
+    if len(classes) == len(table) > 20:
+        warnings.warn(
+            "Every row has a class of its own: y may hold ids or measurements.", stacklevel=2
+        )
     return Labels(table, classes, counts, f"{total % 2**64:016x}{classes.tolist()}")
 
 

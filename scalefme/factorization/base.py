@@ -113,9 +113,9 @@ class Factorization(ClassNamePrefixFeaturesOutMixin, TransformerMixin, GraphEsti
             start = self._start(problem, options.n_landmarks or source.shape[1])
             problem.uses_graph, problem.n_columns = bool(options.graph_weight), start.k
             self._identify(job, *problem.identity, source.dtype.str)
-            health = problem.graph_health()
+            findings = problem.findings()
             self._per_row, self._state, fitted = fit_factors(problem, start, options)
-        self._record(job, source, health)
+        self._record(job, source, findings)
         self.__dict__.pop("classes_", None)
         if len(problem.labels.classes):
             self.classes_ = problem.labels.classes

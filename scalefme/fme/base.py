@@ -70,11 +70,11 @@ class ManifoldEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Graph
         linear = linear or problem.fitted_values(coefficients)
         with job.progress.step("results"):
             per_row = problem.results(fuse_blocks(row_results, F, linear, more_results))
-            health = problem.graph_health()
+            findings = problem.findings()
             if self.out_of_sample == "graph":
                 state |= graph_state(problem, F, coefficients.shape[1], beta)
         self._per_row, self._state = per_row, state
-        self._record(job, problem.source, health)
+        self._record(job, problem.source, findings)
         self.coef_ = coefficients[:-1].T.copy()
         self.intercept_ = coefficients[-1] - mean @ coefficients[:-1]
         self.recall_ = problem.graph.recall if problem.uses_graph else np.nan

@@ -1,5 +1,7 @@
 """A graph's connected components, counted without gathering it."""
 
+from typing import Any
+
 import numpy as np
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components
@@ -10,6 +12,8 @@ from scalefme.engine.tables import Table, concatenate
 from scalefme.engine.tasks import Blocks, map_blocks
 from scalefme.graph.matrix import GraphMatrix
 
+_MOST_ISLANDS = 10
+
 
 def _pieces(part: Table, start: int) -> np.ndarray:
     """Each row's component inside its partition, by a number that no other partition uses."""
@@ -18,23 +22,38 @@ def _pieces(part: Table, start: int) -> np.ndarray:
     return start + connected_components(inner, connection="strong")[1].astype(np.int64)
 
 
-def _summary(part: Table, pieces: np.ndarray, halo: np.ndarray, codes: np.ndarray | None) -> Table:
-    outer, first = part["outer"].tocoo(), pieces.min()
-    links = np.unique((pieces[outer.row] << 32 | halo[outer.col])[outer.data != 0])
-    sizes = np.bincount(pieces - first)
-    labelled = np.bincount(pieces - first, np.broadcast_to(codes != UNLABELLED, len(pieces)))
-    return {"pieces": first + np.arange(len(sizes)), "sizes": sizes, "labelled": labelled} | {
-        "links": links
+def _summary(
+    part: Table, pieces: np.ndarray, halo: np.ndarray, rows: np.ndarray, codes: np.ndarray | None
+) -> Table:
+    outer, local = part["outer"].tocoo(), pieces - pieces.min()
+    sizes = np.bincount(local)
+    first_rows = np.full(len(sizes), rows.max())
+    np.minimum.at(first_rows, local, rows)
+    return {
+        "pieces": pieces.min() + np.arange(len(sizes)),
+        "sizes": sizes,
+        "labelled": np.bincount(local, np.broadcast_to(codes != UNLABELLED, len(pieces))),
+        "rows": first_rows,
+        "links": np.unique((pieces[outer.row] << 32 | halo[outer.col])[outer.data != 0]),
     }
 
 
-def count_components(matrix: GraphMatrix, codes: Blocks | None) -> dict[str, int]:
-    """How many there are, the rows of the largest, and the rows of those that hold no label."""
+def count_components(matrix: GraphMatrix, rows: Blocks, codes: Blocks | None) -> dict[str, Any]:
+    """How many there are, and the rows of the largest and of those that hold no label.
+
+    "islands" gives the first row and the size of the largest of those.
+    """
     pieces = map_blocks(_pieces, matrix.parts, Blocks(matrix.bounds[:-1].tolist()))
-    found = concatenate(gather(_summary, matrix.parts, pieces, matrix.halo(pieces), codes))
+    found = concatenate(gather(_summary, matrix.parts, pieces, matrix.halo(pieces), rows, codes))
     ends = np.searchsorted(found["pieces"], np.divmod(found["links"], 2**32))
     links = sparse.coo_array((np.ones(ends.shape[1]), ends), shape=(len(found["pieces"]),) * 2)
     count, component = connected_components(links, directed=False)
-    sizes, labelled = (np.bincount(component, found[name]) for name in ("sizes", "labelled"))
+    sizes = np.bincount(component, found["sizes"]).astype(np.int64)
     health = {"components": int(count), "largest": int(sizes.max())}
-    return health if codes is None else health | {"unreached": int(sizes[labelled == 0].sum())}
+    if codes is None:
+        return health
+    first_rows = np.full(count, matrix.bounds[-1])
+    np.minimum.at(first_rows, component, found["rows"])
+    islands = np.column_stack([first_rows, sizes])[np.bincount(component, found["labelled"]) == 0]
+    largest = islands[np.lexsort((islands[:, 0], -islands[:, 1]))[:_MOST_ISLANDS]]
+    return health | {"unreached": int(islands[:, 1].sum()), "islands": largest.tolist()}

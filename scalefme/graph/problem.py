@@ -135,13 +135,16 @@ class GraphProblem:
         """A column in the graph's order, as partitions in the workers' memory."""
         return table.recut(self.bounds).blocks[column].detached().pinned().cached()
 
-    def graph_health(self) -> dict[str, Any] | None:
-        if not self.uses_graph:
-            return None
+    def findings(self) -> dict[str, Any]:
+        """What a fitted estimator notes of its rows and its graph."""
+        health = self._graph_health() if self.uses_graph else None
+        return {"fingerprint": self.overview.fingerprint, "graph": health}
+
+    def _graph_health(self) -> dict[str, Any]:
         labelled = hasattr(self, "labels") and len(self.labels.classes)
         recall = None if np.isnan(self.graph.recall) else float(self.graph.recall)
         return {"recall": recall} | count_components(
-            self.laplacian, self.codes if labelled else None
+            self.laplacian, self.row_numbers, self.codes if labelled else None
         )
 
     def results(self, blocks: Blocks) -> dict[str, Any]:

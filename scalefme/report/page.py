@@ -57,6 +57,8 @@ def _finite(value: float | None) -> float | None:
 def _contents(model: Any) -> dict[str, Any]:
     fitted, name, steps = vars(model), plots.coloured_by(model), plots.history(model)[1]
     decides = "confidence" in model._per_row
+    graph = model._notes.get("graph") or {}
+    islands = np.array(graph.get("islands", []), np.int64).reshape(-1, 2)
     return {
         "model": model,
         "method": type(model).__name__,
@@ -66,7 +68,8 @@ def _contents(model: Any) -> dict[str, Any]:
         "convergence": len(steps) and _picture(plots.plot_convergence, model, 5, 3.2),
         "warnings": model._notes.get("warnings", []),
         "classes": name and _classes(model, name),
-        "graph": model._notes.get("graph"),
+        "graph": graph,
+        "islands": list(zip(_listing(model, islands[:, 0]), islands[:, 1], strict=True)),
         "chosen": {key: fitted[f"{key}_"] for key in _CHOSEN if f"{key}_" in fitted},
         "accuracy": _finite(fitted.get("loo_accuracy_")),
         "parameters": model.get_params() | {"workdir": None, "verbose": None},

@@ -1,5 +1,6 @@
 """Peak memory and scratch space, sampled from outside."""
 
+import functools
 import json
 import shutil
 import subprocess
@@ -43,11 +44,12 @@ def run_command(line, env=None):
     command = [sys.executable, "-m", "scalefme", *line.split(), "--json"]
     process = psutil.Popen(command, stdout=subprocess.PIPE, env=env)
 
+    @functools.lru_cache(1)  # once a second, since listing processes would take time from the job
+    def workers(second):
+        return [child for child in process.children() if "spawn_main" in " ".join(child.cmdline())]
+
     def measure():
-        workers = (
-            child for child in process.children() if "spawn_main" in " ".join(child.cmdline())
-        )
-        memory = {worker.pid: worker.memory_info().rss for worker in workers}
+        memory = {worker.pid: worker.memory_info().rss for worker in workers(int(time.time()))}
         return memory | {
             "client": process.memory_info().rss,
             "disk": free - shutil.disk_usage(folder).free,

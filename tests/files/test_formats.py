@@ -175,6 +175,36 @@ def test_anndata_entries_are_chosen_and_remembered(tmp_path):
         model.predict(path)
 
 
+@pytest.mark.parametrize(
+    "index",
+    [
+        pd.RangeIndex(1, 91),
+        pd.RangeIndex(90, name="tube"),
+        pd.Index(7.0 * np.arange(90) % 90 + 1e15, name="a"),
+    ],
+    ids=["from 1", "named", "floats"],
+)
+def test_the_index_of_pandas_gives_the_ids(tmp_path, configure, index):
+    configure(shard_rows=20)
+    frame().drop(columns="id").set_index(index).to_parquet(tmp_path / "data.parquet")
+    assert_read(open_dataset(tmp_path / "data.parquet"), names=[str(int(name)) for name in index])
+
+
+def test_other_entries_of_anndata_do_not_pass_for_the_fitted_one(tmp_path):
+    data, path = annotated(), tmp_path / "cells.h5ad"
+    data.obsm["table"], data.obs["flag"] = pd.DataFrame(X, ids, FEATURES), codes == 0
+    data.write_h5ad(path)
+    on_x = FME().fit(open_dataset(path, labels="flag"))
+    on_table = FME().fit(open_dataset(path, features="table", labels="kind"))
+    assert on_x.classes_.tolist() == ["False", "True"]
+    with pytest.warns(UserWarning, match="fitted on X, and is given layers/counts"):
+        on_x.transform(open_dataset(path, features="counts"))
+    data.obsm["table"] = data.obsm["table"][FEATURES[::-1]]
+    data.write_h5ad(path)
+    with pytest.raises(ValueError, match="column 0 is 'd'"):
+        on_table.predict(path)
+
+
 def newer(path):
     open_dataset(store(path.with_name("plain.zarr"), X=X)).save(path)
     group = zarr.open_group(path)

@@ -52,9 +52,11 @@ def test_export(run, expected):
     assert table["given_label"].isna().tolist() == (y == "").tolist()
     assert_close(np.stack(table["embedding"]), expected.embedding_)
     assert zarr.open("labels.zarr", mode="r")["labels"][:].tolist() == expected.labels_.tolist()
-    # The daily loop: an export serves as labels.
-    run("fit fme plain.csv -o again.zarr --labels labels.csv")
-    assert zarr.open("again.zarr", mode="r")["given"][:].tolist() == expected.labels_.tolist()
+    again = "fit fme plain.csv -o again.zarr --labels labels.csv"
+    assert "holds predictions" in run(again, status=2).err
+    read_text("labels.csv").drop(columns="label").to_csv("labels.csv", index=False)
+    run(again)
+    assert zarr.open("again.zarr", mode="r")["given"][:].tolist() == y.tolist()
 
 
 def test_an_embedder_exports_its_embedding(run):
@@ -118,6 +120,31 @@ def test_predict_finds_its_columns_by_name(run, expected):
     run("convert turned.csv -o turned.zarr")
     error = run("predict result.zarr turned.zarr -o a.csv", status=2).err
     assert "turned.zarr" in error and "column 0 is 'd', and was 'höhe'" in error
+
+
+def test_predict_keeps_the_ids_of_the_fit_and_says_what_it_read(run):
+    table = frame().rename(columns={"id": "tube"})
+    table.to_csv("tubes.csv", index=False)
+    run("fit fme tubes.csv -o result.zarr --id-column tube")
+    Path("new.csv").write_text("Title\n" + table.assign(batch_id=range(90)).to_csv(index=False))
+    said = run("predict result.zarr new.csv -o out.csv").err.splitlines()[0]
+    assert said == (
+        "new.csv: 90 x 4 from 'höhe' to 'd', labels from 'label', ids from 'tube', "
+        "1 title row(s) skipped"
+    )
+    assert read_text("out.csv")["id"].tolist() == ids.tolist()
+
+
+def test_row_numbers_do_not_pass_for_ids_and_the_input_is_not_replaced(run):
+    for name, rows in (("cells", slice(None)), ("other", slice(None, None, -1))):
+        data = annotated()[rows].copy()
+        data.obs_names = [str(row) for row in range(90)]
+        data.write_h5ad(f"{name}.h5ad")
+    run("fit fme cells.h5ad -o result.zarr --label-column kind --features X_pca")
+    assert "only row numbers" in run("export result.zarr --into other.h5ad", status=2).err
+    line = "export result.zarr --into cells.h5ad --overwrite"
+    assert "what was fitted" in run(f"{line} --key pca", status=2).err
+    run(line)
 
 
 def save(data, path):

@@ -63,6 +63,9 @@ FORMS = {
     "empty rows": "\n" + "".join(LINES[:9]) + "\n  \n,,,,,\n" + "".join(LINES[9:]) + ",,,,,\n\n",
     "upper case": LINES[0].upper() + "".join(LINES[1:]),
     "spaces": CLEAN.replace(",", ", "),
+    "spaces before quotes": text(frame().assign(label="'" + y + "'"))
+    .replace("'", '"')
+    .replace(",", ", "),
     "an empty last column": CLEAN.replace("\n", ",\n"),
     "an empty first column": "".join("," + line for line in LINES),
     "separators after rows": LINES[0] + "".join(LINES[1:]).replace("\n", ",\n"),
@@ -134,6 +137,10 @@ def changed(line, column, cell):
         (changed(80, 0, [""]), "line 80, column 'id': the id is missing"),
         (changed(1, 2, ["c"]), "2 columns named 'c'"),
         (CLEAN + "Total,1,2,3,4,\n", "line 92: 'Total' is no sample"),
+        (CLEAN + "x,1,2,3,4,Total\nSD,1,2,3,4,\n", "line 92: 'Total' is no sample"),
+        ("name,0.5,1.0,1.5,species\ns0,1.1,7,3,cat\ns1,2.2,1,2,dog\n", "--header or"),
+        ("s0,1,2,3\ns1,4,4,6\ns2,7,8,1\n", "--header or"),
+        ("s0,,,cat\ns1,0.1,0.2,dog\ns2,0.3,0.4,cat\n", "--header or"),
         (CLEAN + CLEAN, "line 92, column 'höhe'"),
         (text(frame().assign(b="$5")), r"line 2, column 'b': '\$5' is not a number"),
         (text(frame()[["id", "label"]]), "no columns of numbers"),
@@ -157,7 +164,8 @@ def test_a_fault_is_named_with_its_place(read, content, message):
         ("position", np.arange(90) + 1),
         ("shuffled", np.random.default_rng(0).permutation(90)),
         ("stamp", np.arange(90) ** 2),
-        ("note", "two\nlines, quoted"),
+        ("note", "three\n\nlines, quoted\n"),
+        ("date", "01.03.2024"),
         ("target", codes),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
@@ -169,8 +177,21 @@ def test_what_is_no_feature_is_left_out_aloud(read, name, values):
 
 def test_a_feature_that_may_be_an_id_is_pointed_out(read):
     accounts = np.random.default_rng(0).choice(10**6, 90, replace=False)
-    with pytest.warns(UserWarning, match="'account' has another whole number in each row"):
-        read(text(pd.DataFrame({"account": accounts, "b": X[:, 1]})))
+    table = frame()
+    table.insert(3, "account", accounts)
+    with pytest.warns(UserWarning, match="'account' (has another whole|is so large)") as caught:
+        read(text(table))
+    assert len(caught) == 2
+    assert_read(read(text(table), features="!account"))
+
+
+def test_a_measurement_is_no_id_whatever_its_name(read):
+    assert_read(read(text(pd.DataFrame(X, columns=["a", "b", "NO", "NO2"]))), X, None, None)
+
+
+def test_minus_one_beside_blanks_is_pointed_out(read):
+    with pytest.warns(UserWarning, match="both blanks and -1"):
+        read(text(frame().assign(label=np.array(["-1", "0", "1", ""])[codes])))
 
 
 def test_columns_can_be_named(read):

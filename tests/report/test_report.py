@@ -71,7 +71,8 @@ def test_the_page_of_a_classifier(command, show, configure):
     assert cells(page, "suspects")[0][:2] == [ids[wrong], names[1]]
     count = connected_components(knn_graph(rows).to_scipy())[0]
     assert [row[1] for row in cells(page, "graph")][:2] == ["100.0%", str(count)]
-    assert cells(page, "graph")[-1][1] == "20"
+    assert cells(page, "graph")[3][1] == "20"
+    assert cells(page, "islands") == [[ids[240], "20"]]
     assert ["mu", "auto", f"{model.mu_:.4g}"] in cells(page, "parameters")
     picture = page.locator("#embedding img").get_attribute("src").partition(",")[2]
     assert set(names[:3]) <= set(ElementTree.fromstring(base64.b64decode(picture)).itertext())
@@ -124,7 +125,11 @@ def test_components_match_scipy(anywhere, configure, partitions):
     configure(partitions=partitions)
     S = knn_graph(X, n_neighbors=1).to_scipy()
     count, component = connected_components(S)
-    assert FME(mu=1, gamma=1).fit(X, y, graph=S)._notes["graph"] == {
+    health = FME(mu=1, gamma=1).fit(X, y, graph=S)._notes["graph"]
+    for row, size in health.pop("islands"):
+        members = component == component[row]
+        assert (members.argmax(), members.sum(), y[members].max()) == (row, size, -1)
+    assert health == {
         "recall": None,
         "components": count,
         "largest": np.bincount(component).max(),

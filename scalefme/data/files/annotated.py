@@ -53,6 +53,8 @@ def obs_columns(root: Any) -> list[str]:
 def read_ids(frame: Any, column: str | None = None) -> np.ndarray:
     """A column of obs or var, by default its index, as text."""
     values = elements().read_elem(frame[column or frame.attrs["_index"]])
+    if column and (missing := require("pandas", "anndata", "AnnData").isna(values)).any():
+        raise ValueError(f"obs/{column} has no id in row {missing.argmax()} (counting from 0).")
     return np.asarray(values, dtype=object).astype(str)
 
 
@@ -79,7 +81,8 @@ def _by_rows(matrix: Any, n_entries: int) -> Column:
 def _open_matrix(node: Any) -> Source:
     kind = node.attrs.get("encoding-type")
     if kind == "dataframe":
-        return source_of(column_of(elements().read_elem(node).to_numpy(), "X"))
+        frame = elements().read_elem(node)
+        return source_of(column_of(frame.to_numpy(), "X"), names=frame.columns.to_numpy(object))
     if kind == "csc_matrix":
         size = node["data"].size
         return source_of(_by_rows(elements().sparse_dataset(node), size), n_entries=size)
@@ -100,6 +103,10 @@ def _sparse(node: Any) -> tuple[Any, int]:
 
 def _read_labels(node: Any) -> Column:
     values = elements().read_elem(node)
+    if values.dtype.kind == "b":
+        values = [
+            str(value) if value is True or value is False else "" for value in values.tolist()
+        ]
     plain = plain_labels(np.asarray(values, dtype=object))
     blank = "" if plain["y"].dtype.kind == "U" else np.int8(-1)
     return column_of(np.where(plain["given"], plain["y"], blank), "y")
@@ -113,12 +120,15 @@ def open_annotated(root: Any, path: Any, choices: Choices) -> Source:
 
     matrices = [key for key in ("X", "raw/X") if key in root]
     key = choices.feature_key(path, matrices + entries("layers", "obsm"))
-    if choices.features is None and "/" in (fitted := choices.fitted_key or "") and fitted != key:
+    fitted = choices.fitted_key or key
+    if choices.features is None and fitted != key and "/" in fitted + key:
         raise ValueError(f"The model was fitted on {fitted}, which {path} lacks: give --features.")
     columns, origin = obs_columns(root), {"features": key}
     for role, name in (("labels", choices.labels), ("ids", choices.ids)):
         if name is not None:
             origin[role] = columns[find(name.removeprefix("obs/"), columns, path, "obs column")]
+    if "ids" not in origin and choices.fitted_ids in columns:
+        origin["ids"] = str(choices.fitted_ids)
     if "labels" not in origin and "label" in columns:
         origin["labels"] = "label"
     graph = None
@@ -133,11 +143,15 @@ def open_annotated(root: Any, path: Any, choices: Choices) -> Source:
     ids = column_of(read_ids(root["obs"], origin.get("ids")), "ids")
     check_ids(ids, lambda row: f"{path}, row {row} (counting from 0)")
     var = None if key.startswith("obsm/") else "raw/var" if key == "raw/X" else "var"
+    try:
+        y = _read_labels(root["obs"][origin["labels"]]) if "labels" in origin else None
+    except ValueError as error:
+        raise ValueError(f"{path}, obs/{origin['labels']}: {error}") from None
     return replace(
-        _open_matrix(root[key]),
-        y=_read_labels(root["obs"][origin["labels"]]) if "labels" in origin else None,
+        source := _open_matrix(root[key]),
+        y=y,
         ids=ids,
-        names=read_ids(root[var]).astype(object) if var else None,
+        names=read_ids(root[var]).astype(object) if var else source.names,
         graph=graph,
         origin=origin,
         label_hint=f"name their obs column with --label-column (one of {listed(columns)})",

@@ -22,6 +22,7 @@ class Choices:
     header: bool | None = None
     fitted_names: Sequence[str] | None = None
     fitted_key: str | None = None  # the array or list column that held the features
+    fitted_ids: str | None = None
 
     def refuse(self, path: Any, *allowed: str) -> None:
         """Refuse the choices that this kind of file has no use for."""

@@ -11,13 +11,14 @@ import pyarrow.compute as pc
 import pyarrow.csv
 
 from scalefme.data.files.choices import Choices
-from scalefme.data.files.layout import Line, find_layout, is_blank, names_features, records
+from scalefme.data.files.layout import Line, find_layout, names_features, records, without_blanks
 from scalefme.data.files.numerals import Notation, is_meant_as_number
 from scalefme.data.files.roles import Field
 from scalefme.data.files.tabular import TableFile
 
 _BATCH_CHARACTERS, _HEAD_CHARACTERS = 2**23, 2**20
 _LEAST_HEAD_LINES, _MOST_HEAD_LINES, _MOST_CELL_LINES = 50, 1000, 1000
+_LAST_ROWS = 4
 _NO_VALUE = {"", "na", "n/a", "nan", "null", "none", "#n/a", "-", "?"}
 _SUMMARY = re.compile(r"(?i)(grand )?totals?:?|sum|average|mean")
 
@@ -61,15 +62,14 @@ class DelimitedFile(TableFile):
             for name, sample in zip(layout.names, columns, strict=True)
         ]
         self.named, self.has_rows = layout.named, bool(layout.sample)
+        self.titles = layout.titles
         self._notation = choices.decimal and Notation(choices.decimal, True)
 
     def _lines(self, first: int) -> Iterator[Line]:
         text = {"encoding": self._choices.encoding or "utf-8-sig", "newline": ""}
         try:
             with fsspec.open(self.path, "rt", compression="infer", expand=False, **text) as file:
-                for line in islice(enumerate(file, 1), first - 1, None):
-                    if not is_blank(line[1]):
-                        yield line
+                yield from without_blanks(islice(enumerate(file, 1), first - 1, None))
         except UnicodeError:
             raise ValueError(
                 f"{self.path} is not {self._choices.encoding or 'UTF-8'} text. Save it as CSV "
@@ -108,15 +108,17 @@ class DelimitedFile(TableFile):
                 raise
             if len(table) != len(chunk):  # a stray quote would swallow the rows after it
                 self._check_rows(chunk)
+            self._last_lines = chunk[-_LAST_ROWS:]
             yield [table[names[at]] for at in columns]
-        *_, last = records(chunk[-1:], self._layout.sep, self.path)
-        if _SUMMARY.fullmatch(word := last.cells[0].strip()) and self._is_unusual(word):
-            raise ValueError(
-                f"{self.path}, line {last.line}: {word!r} is no sample. Remove the row."
-            )
 
-    def _is_unusual(self, first_cell: str) -> bool:
-        return first_cell not in self.fields[0].sample[:-1]
+    def check_end(self) -> None:
+        """Refuse rows of totals."""
+        for row in records(self._last_lines, self._layout.sep, self.path):
+            for word, field in zip(map(str.strip, row.cells), self.fields, strict=False):
+                if _SUMMARY.fullmatch(word) and word not in field.sample[:-_LAST_ROWS]:
+                    raise ValueError(
+                        f"{self.path}, line {row.line}: {word!r} is no sample. Remove the row."
+                    )
 
     def place(self, row: int) -> str:
         rows = (r for chunk in self._chunks() for r in records(chunk, self._layout.sep, self.path))
@@ -124,7 +126,9 @@ class DelimitedFile(TableFile):
 
     def text(self, cells: pa.ChunkedArray, column: int, start: int) -> pa.ChunkedArray:
         cells = super().text(cells, column, start)
-        return pc.utf8_ltrim(cells, " ") if self._layout.padded else cells
+        if not self._layout.padded:
+            return cells
+        return pc.replace_substring_regex(pc.utf8_ltrim(cells, " "), '^"(.*)"$', r"\1")
 
     def numbers(self, columns: list[pa.ChunkedArray], at: list[int], start: int) -> np.ndarray:
         sample = (cell for column in at for cell in self.fields[column].sample)

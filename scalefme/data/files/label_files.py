@@ -21,7 +21,7 @@ def _columns(names: list[str], origin: dict[str, str]) -> tuple[int | None, int 
     def named(wanted: str) -> Any:
         return lambda name: folded(name) == folded(wanted)
 
-    label_names = [origin.get("labels", "label"), *LABEL_NAMES]
+    label_names = [origin.get("labels", "label"), *LABEL_NAMES, "given_label"]
     labels = _first([named(name) for name in label_names], names)
     id_tests = [named(origin.get("ids", "id")), named("id"), lambda name: name and is_id_name(name)]
     return _first(id_tests, names, labels), labels
@@ -42,6 +42,11 @@ def read_label_file(path: str, is_parquet: bool, origin: dict[str, str]) -> dict
     """The labels by id. Rows with no label are left out."""
     file = _open(path, is_parquet, origin)
     names = [field.name for field in file.fields]
+    if {"label", "given_label"} <= set(map(folded, names)):
+        raise ValueError(
+            f"{path} is an export: its column label holds predictions, and given_label what the "
+            "fit was given. Delete the one that you do not mean."
+        )
     used = [
         at for at, field in enumerate(file.fields) if any(field.sample) or file.named * field.name
     ]

@@ -1,17 +1,15 @@
 """Where the table is in a text file: its separator, title rows and header."""
 
 import csv
-import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from itertools import pairwise
 from typing import NamedTuple
 
-import numpy as np
-
 from scalefme.data.files.choices import Choices
 from scalefme.data.files.numerals import is_meant_as_number, is_numeral
+from scalefme.data.files.roles import LABEL_NAMES
 
 _SEPARATORS = "\t;|,"  # in order of preference: a comma may be a decimal one
 _BLANK = ' \t\r\n\u00a0,;|"'
@@ -25,8 +23,14 @@ class Record(NamedTuple):
     cells: list[str]
 
 
-def is_blank(text: str) -> bool:
-    return not text.strip(_BLANK)
+def without_blanks(lines: Iterable[Line]) -> Iterator[Line]:
+    """Empty rows are dropped, but not the empty lines of a quoted cell."""
+    quoted = 0
+    for line in lines:
+        odd = line[1].count('"') % 2
+        if quoted or odd or line[1].strip(_BLANK):
+            yield line
+        quoted ^= odd
 
 
 def records(lines: Iterable[Line], sep: str, path: str, strict: bool = False) -> Iterator[Record]:
@@ -35,7 +39,8 @@ def records(lines: Iterable[Line], sep: str, path: str, strict: bool = False) ->
     reader, first = csv.reader((text for _, text in lines), delimiter=sep, strict=strict), 0
     try:
         for cells in reader:
-            yield Record(lines[first][0], lines[reader.line_num - 1][0], cells)
+            if cells:
+                yield Record(lines[first][0], lines[reader.line_num - 1][0], cells)
             first = reader.line_num
     except csv.Error:
         raise ValueError(f"{path}, line {lines[first][0]}: a quote is not closed.") from None
@@ -67,7 +72,9 @@ def _count_titles(rows: list[Record], width: int) -> int:
     """Rows above the table are much emptier than it, or do not fit it and stand above a header."""
     fullest = max(len(_filled(row)) for row in rows if len(row.cells) == width)
     for count, (row, below) in enumerate(pairwise(rows)):
-        short = 2 * len(_filled(row)) <= fullest and not _has_numbers(row)
+        lone = len(_filled(row)) == 1 and (fullest > 2 or row.cells[0].strip())
+        sparse = 2 * len(_filled(row)) <= fullest and (lone or not _has_numbers(below))
+        short = sparse and not _has_numbers(row)
         unfit = len(row.cells) != width and row.cells[0].startswith("#")
         over_header = (
             not _has_numbers(below)
@@ -79,24 +86,31 @@ def _count_titles(rows: list[Record], width: int) -> int:
     return len(rows) - 1
 
 
+def _is_ordered(numerals: list[str]) -> bool:
+    try:
+        values = [float(cell.replace(",", ".")) for cell in numerals]
+    except ValueError:  # grouped thousands, which names do not have
+        return False
+    return len(values) > 2 and values in (sorted(values), sorted(values, reverse=True))
+
+
 def names_features(first: list[str], rows: list[list[str]], path: str) -> bool:
     """Whether `first` is the header of a table of numbers."""
-    above = [
-        cell
-        for cell, *column in zip(first, *rows, strict=True)
-        if 2 * sum(map(is_meant_as_number, column)) > sum(map(bool, column))
-    ]
+    above, others = [], set()
+    for cell, *column in zip(first, *rows, strict=True):
+        if 2 * sum(map(is_meant_as_number, column)) > sum(map(bool, column)):
+            above.append(cell)
+        elif cell and cell not in column:
+            others.add(cell.casefold())
     values = [cell for cell in above if is_numeral(cell)]
-    counting = [[str(at + start) for at in range(len(values))] for start in (0, 1)]
-    if 2 * len(values) <= len(above) or (len(values) > 2 and values in counting):
+    words = {cell.casefold() for cell in above if cell and not is_numeral(cell)}
+    if not above or len(words) >= max(1, len(values)) or (words | others) & {"id", *LABEL_NAMES}:
         return True
-    if {"id", "label"} & {cell.casefold() for cell in first}:
-        return True
-    # Numbers can be names too, such as wavelengths or genes, but names do not repeat.
-    sizes = [float(re.sub(r"\D.*", "", cell) or 0) for cell in values]
-    ordered = len(set(np.sign(np.diff(sizes))) - {0}) < 2 and min(sizes) >= 100
-    named = ordered or all(map(str.isdigit, values))
-    if len(values) == len(above) and (len(set(values)) < len(values) or not named):
+    # Numbers can be names too, such as times, wavelengths or genes, but names do not repeat.
+    if values == [str(at) for at in range(len(values))] and len(values) > 2 and not others:
+        return True  # as pandas names columns
+    could_name = others or _is_ordered(values) or all(map(str.isdigit, values))
+    if len(values) == len(above) and (len(set(values)) < len(values) or not could_name):
         return False
     raise ValueError(
         f"The first row of {path} could be names or data: give --header or --no-header."
@@ -109,6 +123,7 @@ class Layout:
     names: list[str]  # without a header, the columns' numbers from 1
     named: bool
     first_line: int  # of the rows
+    titles: int  # the rows left out above the table
     padded: bool  # a space follows each separator
     sample: list[list[str]]
 
@@ -122,7 +137,8 @@ def find_layout(
     sep = choices.sep or _separator(head, path)
     rows = list(records(head, sep, path))
     width = _commonest_width(rows)[0]
-    top, *rest = rows[_count_titles(rows, width) if choices.skip_rows is None else 0 :]
+    titles = _count_titles(rows, width) if choices.skip_rows is None else 0
+    top, *rest = rows[titles:]
     sample = [[cell.strip() for cell in row.cells] for row in rest if len(row.cells) == width]
     first = [cell.strip() for cell in top.cells]
     while len(first) > width and not first[-1]:
@@ -137,6 +153,6 @@ def find_layout(
         )
     padded = width > 1 and all(cell[:1] in " " for cell in top.cells[1:]) and any(first[1:])
     if is_header(first, sample, path) if choices.header is None else choices.header:
-        return Layout(sep, first, True, top.last_line + 1, padded, sample)
+        return Layout(sep, first, True, top.last_line + 1, titles, padded, sample)
     numbers = [str(at + 1) for at in range(width)]
-    return Layout(sep, numbers, False, top.line, padded, [first, *sample])
+    return Layout(sep, numbers, False, top.line, titles, padded, [first, *sample])

@@ -9,9 +9,10 @@ import pyarrow.compute as pc
 
 _GAPS = "[ \u00a0\u202f'\u2019]"
 _MINUS = "\u2212"
-_NUMERAL = re.compile(rf"[-+{_MINUS}]?[.,]?\d(\d|[.,]|{_GAPS}\d{{3}})*([eE][-+]?\d+)?", re.ASCII)
+_DIGITS = rf"(\d+(([.,]|{_GAPS})\d{{3}})*([.,]\d*)?|[.,]\d+)"
+_NUMERAL = re.compile(rf"[-+{_MINUS}]?{_DIGITS}([eE][-+]?\d+)?", re.ASCII)
 # With a unit or a sign of currency. Such a column is refused, not left out as text.
-_DECORATED = re.compile(r"[^\w#]{0,3}\d[\d.,]*\W{0,3}")
+_DECORATED = re.compile(rf"[^\w#]{{0,3}}{_DIGITS}\W{{0,3}}")
 _EITHER = re.compile(rf"[-+{_MINUS}]?[1-9]\d{{0,2}}[.,]\d{{3}}")
 
 

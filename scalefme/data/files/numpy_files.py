@@ -86,8 +86,8 @@ def open_npy(path: str, choices: Choices) -> Source:
 
 def side_keys(path: Any, keys: list[str], choices: Choices) -> dict[str, str]:
     """The arrays that hold labels and ids, in a file of named arrays."""
-    found = {}
-    for role, given, usual in (("labels", choices.labels, "y"), ("ids", choices.ids, "ids")):
+    found, ids = {}, choices.fitted_ids if choices.fitted_ids in keys else "ids"
+    for role, given, usual in (("labels", choices.labels, "y"), ("ids", choices.ids, str(ids))):
         if given is not None or usual in keys:
             found[role] = keys[find(given or usual, keys, path, "array")]
     return found

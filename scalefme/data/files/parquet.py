@@ -57,6 +57,27 @@ def _dtype(kind: pa.DataType) -> np.dtype:
     return working_dtype(pa.array([], exact).to_numpy(zero_copy_only=False).dtype)
 
 
+def _index_columns(schema: pa.Schema) -> list[Any]:
+    return (schema.pandas_metadata or {}).get("index_columns", [])
+
+
+def _range_indexes(
+    parts: list[str], schemas: list, counts: list[int]
+) -> dict[str, dict[str, range]]:
+    """By part, the index that pandas keeps only in its notes, if it is more than row numbers."""
+    found: dict[str, dict[str, range]] = {part: {} for part in parts}
+    notes: list[Any] = [next(iter(_index_columns(schema)), None) for schema in schemas]
+    if not all(isinstance(note, dict) for note in notes):
+        return found
+    ranges = [range(note["start"], note["stop"], note["step"]) for note in notes]
+    name = str(notes[0]["name"] or "index")
+    telling = name != "index" or any(numbers != range(len(numbers)) for numbers in ranges)
+    # A part keeps the notes of the whole table that it was cut from.
+    if telling and list(map(len, ranges)) == counts and name not in schemas[0].names:
+        return {part: {name: numbers} for part, numbers in zip(parts, ranges, strict=True)}
+    return found
+
+
 class ParquetFile(TableFile):
     def __init__(self, path: str) -> None:
         self.path, (self._fs, self._inner) = path, url_to_fs(path)
@@ -76,7 +97,10 @@ class ParquetFile(TableFile):
             raise ValueError(f"The columns of {path} do not agree: {error}") from None
         kinds = {field.name: _kind(field.type) for field in self._stored}
         kinds |= dict.fromkeys(self._keys(self._parts[0]), "text")
-        self.fields = [Field(name, kind, []) for name, kind in kinds.items()]
+        self._ranges = _range_indexes(self._parts, schemas, self._counts)
+        kinds |= dict.fromkeys(self._ranges[self._parts[0]], "number")
+        index = [*self._ranges[self._parts[0]], *_index_columns(schemas[0])]
+        self.fields = [Field(name, kind, [], name in index) for name, kind in kinds.items()]
         plain = [at for at, field in enumerate(self.fields) if field.kind in ("number", "text")]
         rows = int(np.clip(_SAMPLE_CELLS // len(kinds), 50, _SAMPLE_ROWS))
         for at, cells in zip(plain, next(self.batches(plain, rows)), strict=True):
@@ -100,17 +124,20 @@ class ParquetFile(TableFile):
     def batches(self, columns: list[int], rows: int = 0) -> Iterator[list[pa.ChunkedArray]]:
         names = [self.fields[at].name for at in columns]
         for part in (part for part, count in zip(self._parts, self._counts, strict=True) if count):
-            keys = self._keys(part)
+            keys, ranges, done = self._keys(part), self._ranges[part], 0
             with self._opened(part) as file:
                 group = file.metadata.row_group(0)
                 values = sum(group.column(at).num_values for at in range(group.num_columns))
                 size = rows or rows_at_once(8 * max(1, values / max(1, group.num_rows)))
-                stored = [name for name in dict.fromkeys(names) if name not in keys]
+                stored = [name for name in dict.fromkeys(names) if name not in keys | ranges]
                 for batch in file.iter_batches(size, columns=stored, use_threads=False):
                     found = dict(zip(batch.schema.names, batch.columns, strict=True)) | {
                         name: pa.repeat(pa.scalar(value, pa.string()), len(batch))
                         for name, value in keys.items()
                     }
+                    for name, numbers in ranges.items():
+                        found[name] = pa.array(numbers[done : done + len(batch)], pa.int64())
+                    done += len(batch)
                     yield [pa.chunked_array([found[name]]) for name in names]
 
     def place(self, row: int) -> str:

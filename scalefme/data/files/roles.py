@@ -16,13 +16,14 @@ _ID_NAME = re.compile(
     r"|(row|line|record|serial)[ _.-]?(n[or]\.?|num|number|index)?|(.*[ _.#-])?ids?"
     r"|(row|sample|cell|user|item|subject|patient|customer|image|doc)id)|.*[a-z]I[dD]"
 )
-_LEAST_COUNTED, _LEAST_DISTINCT, _LONGEST_GUESSED_ID = 10, 50, 200
+_LEAST_COUNTED, _LEAST_DISTINCT, _LONGEST_GUESSED_ID = 10, 20, 200
 
 
 class Field(NamedTuple):
     name: str
     kind: str  # "number", "list", "text" or "empty"
     sample: list[str]  # of the first rows
+    is_index: bool = False  # the file says that it names the rows
 
 
 class Roles(NamedTuple):
@@ -59,21 +60,28 @@ def _matching(patterns: list[str], names: list[str], path: str) -> list[int]:
         if repeats[pattern] == 1:
             chosen.append(places[pattern])
         elif "*" in pattern or "?" in pattern:
-            matches = [
-                at for at, n in enumerate(names) if fnmatch.fnmatch(folded(n), folded(pattern))
-            ]
+            wanted = folded(pattern).replace("[", "[[]")
+            matches = [at for at, name in enumerate(names) if fnmatch.fnmatch(folded(name), wanted)]
             chosen += matches or [find(pattern, names, path)]
         else:
             chosen.append(find(pattern, names, path))
     return list(dict.fromkeys(chosen))
 
 
+def _has_fractions(field: Field) -> bool:
+    return field.kind == "number" and any(re.search(r"\d[.,]\d*[1-9]", c) for c in field.sample)
+
+
+def _looks_like_ids(field: Field) -> bool:
+    return field.is_index or (is_id_name(field.name) and not _has_fractions(field))
+
+
 def _guess_labels(fields: list[Field], free: list[int]) -> list[int]:
     names = {folded(field.name) for field in fields}
 
     def is_coordinate(field: Field) -> bool:
-        fractions = any(re.search(r"\d[.,]\d*[1-9]", cell) for cell in field.sample)
-        return field.kind == "number" and folded(field.name) == "y" and ("x" in names or fractions)
+        named_y = field.kind == "number" and folded(field.name) == "y"
+        return named_y and ("x" in names or _has_fractions(field))
 
     return [
         at
@@ -92,7 +100,7 @@ def _guess_ids(fields: list[Field], free: list[int]) -> int | None:
             return 0
         if not _is_distinct(field) or max(map(len, field.sample), default=0) > _LONGEST_GUESSED_ID:
             return None
-        if is_id_name(field.name):
+        if _looks_like_ids(field):
             return 2 if _counts_rows(field) else 1
         return 3 if at == 0 and field.kind == "text" else None
 
@@ -115,7 +123,7 @@ def _guess_features(
             "empty": field.kind == "empty",
             "text": field.kind == "text",
             "like labels": at in others,
-            "like ids or row numbers": is_id_name(field.name) or _counts_rows(field),
+            "like ids or row numbers": _looks_like_ids(field) or _counts_rows(field),
         }
         if not any(reasons.values()):
             chosen.append(at)
@@ -126,11 +134,13 @@ def _guess_features(
         raise ValueError(f"{path} has no columns of numbers, only {account or 'ids or labels'}.")
     if account:
         warnings.warn(f"{path}: not features: {account}. Choose with --features.", stacklevel=2)
-    first, *rest = (len(_whole_numbers(fields[at])) >= _LEAST_DISTINCT for at in chosen)
-    if first and not (rest and all(rest)):
+    unique = [
+        fields[at].name for at in chosen if len(_whole_numbers(fields[at])) >= _LEAST_DISTINCT
+    ]
+    if 0 < 2 * len(unique) <= len(chosen):
         warnings.warn(
-            f"{path}: the feature {fields[chosen[0]].name!r} has another whole number in each row. "
-            "If it is an id, give it as --id-column.",
+            f"{path}: the feature {unique[0]!r} has another whole number in each row. If it is an "
+            f"id, give --id-column, or --features '!{unique[0]}'.",
             stacklevel=2,
         )
     return chosen
@@ -139,11 +149,13 @@ def _guess_features(
 def assign_roles(fields: list[Field], named: bool, choices: Choices, path: str) -> Roles:
     names = [field.name for field in fields]
     labels, ids = (n if n is None else find(n, names, path) for n in (choices.labels, choices.ids))
-    features = None
-    if choices.features is not None:
-        features = [
-            at for at in _matching(list(choices.features), names, path) if at not in (labels, ids)
-        ]
+    if ids is None and folded(choices.fitted_ids or "") in {folded(name) for name in names if name}:
+        ids = find(str(choices.fitted_ids), names, path)
+    given, features = choices.features or (), None
+    banned = [name for name in given if name.startswith("!") and name not in names]
+    unwanted = {labels, ids, *_matching([name[1:] for name in banned], names, path)}
+    if wanted := [name for name in given if name not in banned]:
+        features = [at for at in _matching(wanted, names, path) if at not in unwanted]
     elif choices.fitted_key in names:
         features = [names.index(choices.fitted_key)]
     elif choices.fitted_names is not None and named:
@@ -151,7 +163,7 @@ def assign_roles(fields: list[Field], named: bool, choices: Choices, path: str) 
             features = _matching(list(choices.fitted_names), names, path)
         except ValueError as error:
             raise ValueError(f"{error} The model was fitted with that feature.") from None
-    taken = {labels, ids, *(features or ())}
+    taken = {*unwanted, *(features or ())}
     free = [at for at in range(len(fields)) if at not in taken]
     like_labels = _guess_labels(fields, free)
     labels = next(iter(like_labels), None) if labels is None else labels

@@ -1,8 +1,10 @@
 """A table of named columns, whatever its format, as a `Source`."""
 
 import re
+import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
@@ -27,6 +29,7 @@ class TableFile(ABC):
     fields: list[Field]
     named: bool = True
     has_rows: bool = True
+    titles: int = 0
 
     @abstractmethod
     def batches(self, columns: list[int]) -> Iterator[list[pa.ChunkedArray]]:
@@ -40,6 +43,9 @@ class TableFile(ABC):
     def numbers(self, columns: list[pa.ChunkedArray], at: list[int], start: int) -> np.ndarray:
         """The features of the rows from `start`."""
 
+    def check_end(self) -> None:  # noqa: B027
+        """Refuse what was read last, if it is no data."""
+
     def fault(self, row: int, column: int, cause: str) -> ValueError:
         return ValueError(f"{self.place(row)}, column {self.fields[column].name!r}: {cause}")
 
@@ -48,6 +54,8 @@ class TableFile(ABC):
             raise self.fault(start, column, "ids and labels cannot be lists.")
         if pa.types.is_floating(cells.type):
             cells = pc.if_else(pc.is_nan(cells), None, cells)
+            with suppress(pa.ArrowInvalid):  # or 1e15 would be written so
+                cells = cells.cast(pa.int64())
         cells = cells.cast(pa.string()).fill_null("")
         if (row := pc.index(pc.greater(pc.utf8_length(cells), LONGEST_TEXT), True).as_py()) >= 0:
             raise self.fault(start + row, column, f"over {LONGEST_TEXT:,} characters, the limit.")
@@ -83,8 +91,19 @@ def _typed(labels: Column) -> Column:
     return labels
 
 
-def _read(file: TableFile, roles: Roles) -> Iterator[Table]:
-    start, count = 0, len(roles.features)
+def _point_out_scales(file: TableFile, features: list[int], X: np.ndarray) -> None:
+    spreads = (X / (np.abs(X, dtype=float).max() or 1)).var(axis=0)
+    if min(X.shape) > 2 and len(X) >= 20 and spreads.max() > 0.99 * spreads.sum():
+        name = file.fields[features[spreads.argmax()]].name
+        warnings.warn(
+            f"{file.path}: the feature {name!r} is so large that the others hardly count. Bring "
+            f"the columns to one scale, or leave it out with --features '!{name}'.",
+            stacklevel=2,
+        )
+
+
+def _read(file: TableFile, roles: Roles, is_fit: bool) -> Iterator[Table]:
+    start, count, blanks = 0, len(roles.features), set[str]()
     wanted = [*roles.features, *(at for at in (roles.labels, roles.ids) if at is not None)]
     for columns in file.batches(wanted):
         X = file.numbers(columns[:count], roles.features, start)
@@ -92,20 +111,33 @@ def _read(file: TableFile, roles: Roles) -> Iterator[Table]:
             row, column = np.argwhere(~np.isfinite(X))[0].tolist()
             cause = f"{X[row, column]} is not a finite number: fill it in, or remove the row."
             raise file.fault(start + row, roles.features[min(column, count - 1)], cause)
+        if not start and is_fit and file.fields[roles.features[0]].kind != "list":
+            _point_out_scales(file, roles.features, X)
         table = {"X": X}
         if roles.labels is not None:
+            blanks |= {"", "-1"} & set(
+                file.text(columns[count], roles.labels, start).unique().to_pylist()
+            )
             table["y"] = file.labels(columns[count], roles.labels, start)
         if roles.ids is not None:
             table["ids"] = file.ids(columns[-1], roles.ids, start)
         yield table
         start += len(X)
+    file.check_end()
+    if len(blanks) > 1:
+        warnings.warn(
+            f"{file.path} has both blanks and -1 as labels, and both mean unlabelled. If -1 is a "
+            "class, rename it.",
+            stacklevel=2,
+        )
 
 
 def open_table(file: TableFile, choices: Choices) -> Source:
     if not file.has_rows:
         raise ValueError(f"{file.path} has no rows of data.")
     roles = assign_roles(file.fields, file.named, choices, file.path)
-    columns, names = spool(_read(file, roles)), [field.name for field in file.fields]
+    columns = spool(_read(file, roles, is_fit=choices.fitted_names is None))
+    names = [field.name for field in file.fields]
     if roles.ids is not None:
         check_ids(columns["ids"], file.place)
     is_list = file.fields[roles.features[0]].kind == "list"
@@ -124,6 +156,7 @@ def open_table(file: TableFile, choices: Choices) -> Source:
         ids=columns.get("ids"),
         names=np.array(features, dtype=object) if file.named and not is_list else None,
         origin={role: names[at] for role, at in keys.items() if at is not None},
-        label_hint=f"name their column of {file.path} with --label-column"
+        titles=file.titles,
+        label_hint="name their column with --label-column"
         + (f" (perhaps {listed(spare)})" if spare else ""),
     )

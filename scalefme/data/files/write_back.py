@@ -12,10 +12,20 @@ import zarr
 from fsspec.core import url_to_fs
 
 from scalefme.data.columns import as_table
-from scalefme.data.files.annotated import elements, is_anndata, obs_columns, read_ids, reading_h5ad
+from scalefme.data.files.annotated import (
+    elements,
+    is_anndata,
+    obs_columns,
+    open_annotated,
+    read_ids,
+    reading_h5ad,
+)
+from scalefme.data.files.choices import Choices
 from scalefme.data.files.formats import format_of
+from scalefme.data.survey import survey
 from scalefme.data.zarr_reading import open_store
 from scalefme.data.zarr_writing import replacing
+from scalefme.engine.job import Job
 from scalefme.engine.scratch import Folder, absolute_url
 
 
@@ -36,6 +46,16 @@ def _rows_of_obs(root: Any, path: str, ids: np.ndarray, id_column: str | None) -
     return rows
 
 
+def _check_same_rows(root: Any, path: str, model: Any) -> None:
+    """Ids that only number the rows would match any data."""
+    source = open_annotated(root, path, Choices(**model._expected()))
+    with Job(source.n_bytes) as job:
+        if survey(source.rows(job), 0).fingerprint != model._notes.get("fingerprint"):
+            raise ValueError(
+                f"The ids of {path} are only row numbers, and its rows are not those of the fit."
+            )
+
+
 def _additions(root: Any, path: str, model: Any, key: str, overwrite: bool) -> dict[str, Any]:
     import pandas as pd
 
@@ -50,10 +70,15 @@ def _additions(root: Any, path: str, model: Any, key: str, overwrite: bool) -> d
     places = {
         n: p for n, p in (places | {"embedding": f"obsm/X_{key}"}).items() if n in model._per_row
     }
+    origin = model._notes["origin"]
     for place in places.values():
+        if place in (origin.get("features"), f"obs/{origin.get('labels')}"):
+            raise ValueError(f"{place} of {path} is what was fitted: give another --key.")
         if place in root and not overwrite:
             raise FileExistsError(f"{path} has {place}: give --overwrite, or another --key.")
-    rows = _rows_of_obs(root, path, read("ids"), model._notes["origin"].get("ids"))
+    rows = _rows_of_obs(root, path, ids := read("ids"), origin.get("ids"))
+    if np.array_equal(ids.astype(str), np.arange(len(ids)).astype(str)):
+        _check_same_rows(root, path, model)
     values = {name: read(name)[rows] for name in places}
     if "embedding" in values:
         values["embedding"] = values["embedding"].reshape(len(rows), -1)
