@@ -146,8 +146,7 @@ def open_dataset(
     features : str or list of str, optional
         Of a table: columns, or patterns such as "pixel*". By default, its list column, or else its
         columns of numbers that do not look like ids. "!age" leaves one out. Of other files: the
-        array, by default "X", such as
-        "layers/counts" or "obsm/X_pca".
+        array, by default "X", such as "layers/counts" or "obsm/X_pca".
     labels, ids : str, optional
         The columns or arrays. By default, those with a usual name, such as "label" and "id".
     graph : str, optional

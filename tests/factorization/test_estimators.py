@@ -52,7 +52,7 @@ def test_copies_of_a_row_share_a_cluster():
     np.testing.assert_array_equal(labels, labels[np.arange(60) % 3])
 
 
-def test_predict_follows_the_clusters_of_smoothed_codes(anywhere, configure):
+def test_predict_follows_the_clusters_of_smoothed_codes(configure):
     configure(shard_rows=200, partitions=3)
     pixels = load_digits().data[:600]
     model = LCCF(graph_weight=1).fit(pixels)

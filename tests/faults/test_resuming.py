@@ -20,7 +20,7 @@ from tests.spd.oracles import covariances
 
 X = sheet(3000)
 y = np.where(np.arange(3000) < 20, X[:, 0] > np.median(X[:, 0]), -1)
-SIZES = {"DASK_SCALEFME__CHECKPOINT_ITERATIONS": "2", "DASK_SCALEFME__PARTITIONS": "8"}
+SIZES = {"DASK_SCALEFME__CHECKPOINT_ITERATIONS": "2", "DASK_SCALEFME__PARTITIONS": "4"}
 
 
 @pytest.fixture

@@ -22,6 +22,7 @@ from tests.spd.oracles import covariances
 X = sheet(3000)
 y = np.where(np.arange(3000) < 20, X[:, 0] > np.median(X[:, 0]), -1)
 MODELS = {"fme": lambda: FME(tol=1e-9), "fmeu": lambda: FMEU(tol=1e-8)}
+UNDISTURBED = {}  # their embeddings, made once
 
 
 class Watcher(SchedulerPlugin):
@@ -95,7 +96,8 @@ def test_a_killed_worker_changes_nothing(watched, monkeypatch, tmp_path, method,
         [None],
         progress.Progress.step,
     )
-    expected = MODELS[method]().fit(data)
+    if method not in UNDISTURBED:
+        UNDISTURBED[method] = MODELS[method]().fit(data).embedding_.compute()
 
     def wait_for_its_successor(_):
         while watcher.killed and len(set(client.nthreads()) - set(watcher.killed)) < 2:
@@ -109,7 +111,7 @@ def test_a_killed_worker_changes_nothing(watched, monkeypatch, tmp_path, method,
     MODELS[method]().fit(data).save(tmp_path / "result.zarr")
     assert watcher.killed
     wait_for_its_successor(None)
-    assert_close(load(tmp_path / "result.zarr").embedding_, expected.embedding_)
+    assert_close(load(tmp_path / "result.zarr").embedding_, UNDISTURBED[method])
     assert_even(watcher.steps, 2)
 
 
