@@ -4,16 +4,16 @@ import functools
 import json
 import logging
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from typing import Any, NamedTuple
 
 import click
 
 _LEAST_WORKER_BYTES = 600_000_000
+# Dask would return each freed array to the system, and every iteration would fault it in again.
+MALLOC_SETTINGS = {"MALLOC_TRIM_THRESHOLD_": 2**25, "MALLOC_MMAP_THRESHOLD_": 2**23}
 _WORKER_SETTINGS = {
-    # Dask would return each freed array to the system, and every iteration would fault it in again.
-    "distributed.nanny.pre-spawn-environ.MALLOC_TRIM_THRESHOLD_": 2**25,
-    "distributed.nanny.pre-spawn-environ.MALLOC_MMAP_THRESHOLD_": 2**23,
+    **{f"distributed.nanny.pre-spawn-environ.{name}": n for name, n in MALLOC_SETTINGS.items()},
     "distributed.worker.profile.enabled": False,  # only the dashboard reads it
 }
 _OPTIONS = [
@@ -25,6 +25,20 @@ _OPTIONS = [
     click.option("--memory-limit", metavar="SIZE", help="Memory for each of those, such as 4GB."),
     click.option("--scheduler", metavar="ADDRESS", help="Use a running Dask cluster."),
     click.option(
+        "--wait-for-workers",
+        type=click.IntRange(min=1),
+        metavar="N",
+        help="Start only when that cluster has this many workers.",
+    ),
+    click.option(
+        "--wait-seconds",
+        type=click.FloatRange(min=0, min_open=True),
+        default=600,
+        metavar="SECONDS",
+        show_default=True,
+        help="Give up if they have not come by then.",
+    ),
+    click.option(
         "--workdir",
         metavar="PATH",
         help="Scratch space that all workers share. Run the same command again to resume.",
@@ -34,36 +48,17 @@ _OPTIONS = [
 ]
 
 
-@contextmanager
-def _connected(
-    workers: int | None, memory_limit: str | None, scheduler: str | None
-) -> Iterator[None]:
-    if workers and scheduler:
-        raise click.UsageError("Give --workers or --scheduler, not both.")
-    if memory_limit and not workers:
-        raise click.UsageError("--memory-limit applies to the workers that --workers starts.")
-    import dask.config
-
-    if not (workers or scheduler or dask.config.get("scheduler-address", None)):
-        yield
-        return
-    from distributed import Client
-
-    if not workers:
-        with Client(scheduler):
-            yield
-        return
-    with local_cluster(workers, memory_limit) as cluster, Client(cluster):
-        yield
+class ClusterFailure(Exception):
+    """No mistake of the user's: the same command may succeed if it is run again."""
 
 
 def local_cluster(workers: int, memory_limit: str | None) -> Any:
     import dask.config
-    import psutil
     from dask.utils import parse_bytes
     from distributed import LocalCluster
+    from distributed.system import MEMORY_LIMIT
 
-    limit = parse_bytes(memory_limit or psutil.virtual_memory().total // workers)
+    limit = parse_bytes(memory_limit or MEMORY_LIMIT // workers)
     if limit < _LEAST_WORKER_BYTES:
         raise ValueError(
             f"Each worker would get {limit:,} bytes, and needs 600MB: raise --memory-limit (as in "
@@ -87,6 +82,8 @@ class Run(NamedTuple):
     workers: int | None
     memory_limit: str | None
     scheduler: str | None
+    wait_for_workers: int | None
+    wait_seconds: float
     workdir: str | None
     quiet: bool
 
@@ -94,13 +91,49 @@ class Run(NamedTuple):
     def parameters(self) -> dict[str, Any]:
         return {"workdir": self.workdir, "verbose": not self.quiet}
 
-    @contextmanager
-    def started(self) -> Iterator[None]:
-        """Connect. Whatever is fitted inside must also be saved inside."""
-        from scalefme.engine.job import results_end_here
+    def _client(self, stack: ExitStack) -> Any:
+        """The client to work through, if any. A program that calls `main` may have made one."""
+        import dask.config
 
-        with _connected(self.workers, self.memory_limit, self.scheduler), results_end_here():
-            yield
+        from scalefme.engine.cluster import active_client
+
+        if self.workers:
+            from distributed import Client
+
+            cluster = stack.enter_context(local_cluster(self.workers, self.memory_limit))
+            return stack.enter_context(Client(cluster))
+        if address := self.scheduler or dask.config.get("scheduler-address", None):
+            from scalefme.cli.connecting import connect
+
+            return stack.enter_context(connect(address))
+        return active_client()
+
+    @contextmanager
+    def started(self, output: str | None = None, by_workers: bool = True) -> Iterator[None]:
+        """Connect, and check that `output` can be written. Save inside what is fitted inside."""
+        from scalefme.engine.job import results_end_here
+        from scalefme.engine.storage import absolute_url
+        from scalefme.engine.workers import check_shared, wait_for_workers
+
+        if self.workers and (self.scheduler or self.wait_for_workers):
+            other = "--scheduler" if self.scheduler else "--wait-for-workers"
+            raise click.UsageError(f"Give --workers or {other}, not both.")
+        if self.memory_limit and not self.workers:
+            raise click.UsageError("--memory-limit applies to the workers that --workers starts.")
+        with ExitStack() as stack:
+            if client := self._client(stack):
+                from scalefme.cli.connecting import watching
+
+                stack.enter_context(watching(client))
+                wait_for_workers(client, self.wait_for_workers or 1, self.wait_seconds)
+            elif self.wait_for_workers:
+                raise click.UsageError("--wait-for-workers needs --scheduler.")
+            if output:
+                folder = absolute_url(output).rpartition("/")[0] or "/"
+                remedy = "Workers write the output: put it on a shared volume or in a bucket."
+                check_shared(client if by_workers else None, folder, remedy)
+            with results_end_here():
+                yield
 
 
 def cluster_options(command: Callable) -> Callable:

@@ -24,7 +24,7 @@ def graph_command() -> click.Command:
     def graph(run: Run, data: Data, output: str, overwrite: bool, **parameters: Any) -> dict:
         check_paths(run.workdir, output, overwrite, data.path)
         dataset = data.open(run.quiet)
-        with run.started():
+        with run.started(output):
             built = scalefme.knn_graph(dataset, **parameters, **run.parameters)
             built.save(output, overwrite=overwrite)
         message = f"Wrote {output}, with recall {built.recall:.3f}."
@@ -86,7 +86,7 @@ def fit_command(name: str) -> click.Command:
         entry, graph = (graph, None) if graph and graph.startswith("obsp/") else (None, graph)
         check_paths(run.workdir, output, overwrite, data.path, labels, graph)
         dataset = data.open(run.quiet, graph=entry)
-        with run.started():
+        with run.started(output):
             inputs = (dataset, labels, graph) if takes_graph else (dataset, labels)
             model = kind(**parameters, **run.parameters).fit(*inputs)
             model.save(output, overwrite=overwrite)
@@ -119,7 +119,7 @@ def apply_command(action: str) -> click.Command:
             other = "an embedding: use transform" if action == "predict" else "which only predicts"
             raise ValueError(f"{model_path} holds {type(model).__name__}, {other}.")
         dataset = data.open(run.quiet, **model._expected())
-        with run.started():
+        with run.started(output, by_workers=check_format(output) == "zarr"):
             results = (model._predictions if action == "predict" else model._embeddings)(dataset)
             write_results(output, results, overwrite)
         n_rows = next(iter(results.values())).shape[0]

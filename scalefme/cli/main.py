@@ -10,6 +10,7 @@ import click
 
 import scalefme
 from scalefme.cli import commands, files
+from scalefme.cli.cluster import ClusterFailure
 from scalefme.cli.flags import LazyGroup
 
 _METHODS = {
@@ -84,6 +85,9 @@ def main() -> None:
             "Error", error.format_message() if isinstance(error, click.ClickException) else error
         )
         sys.exit(2)
+    except ClusterFailure as error:
+        _one_line("Error", error)
+        sys.exit(1)
     except (click.Abort, KeyboardInterrupt):
         _one_line("Stopped", "with --workdir, the same command resumes.")
         sys.exit(130)

@@ -13,8 +13,8 @@ overwrite_option = click.option("--overwrite", is_flag=True, help="Replace an ex
 def check_paths(workdir: str | None, output: str, overwrite: bool, *inputs: str | None) -> None:
     """Find mistakes before a file is read, or a cluster started."""
     from scalefme.data.files.formats import locate
-    from scalefme.data.zarr_writing import check_output
-    from scalefme.engine.scratch import absolute_url
+    from scalefme.data.replacing import check_output
+    from scalefme.engine.storage import absolute_url
 
     def replaced(path: str) -> bool:
         inner, outer = (os.path.realpath(absolute_url(name)) for name in (path, output))

@@ -9,7 +9,8 @@ import fsspec
 import numpy as np
 
 from scalefme.data.columns import as_table
-from scalefme.data.zarr_writing import new_store, replacing, write_array
+from scalefme.data.replacing import replacing
+from scalefme.data.zarr_writing import new_store, write_array
 from scalefme.engine.shards import side_by_side
 from scalefme.engine.tables import Table
 

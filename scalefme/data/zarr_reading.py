@@ -1,5 +1,7 @@
 """Reading zarr arrays, dense or CSR, by rows."""
 
+import socket
+from contextlib import suppress
 from dataclasses import dataclass
 from itertools import pairwise
 from typing import Any
@@ -11,10 +13,10 @@ from zarr.errors import NodeNotFoundError
 from zarr.storage import MemoryStore, WrapperStore
 
 from scalefme.data.columns import Column
-from scalefme.data.files.formats import locate
+from scalefme.data.files.formats import locate, recovery_hint
 from scalefme.engine.cluster import Resources
-from scalefme.engine.scratch import absolute_url
 from scalefme.engine.shards import Shard, Sharded
+from scalefme.engine.storage import absolute_url
 from scalefme.engine.tables import Matrix, Table
 
 FORMAT_VERSION = 1
@@ -47,7 +49,7 @@ def open_ours(path: Any, kind: str) -> tuple[zarr.Group, dict[str, Any]]:
     store = open_store(path)
     description = store.attrs.get(ATTRIBUTE)
     if not isinstance(description, dict) or description.get("kind") != kind:
-        raise ValueError(f"{path} is not a complete scalefme {kind}.")
+        raise ValueError(f"{path} is not a complete scalefme {kind}.{recovery_hint(path)}")
     if description["format"] > FORMAT_VERSION:
         raise ValueError(
             f"{path} has format {description['format']}, and this scalefme reads up to "
@@ -62,12 +64,23 @@ def member(group: zarr.Group, name: str) -> Any:
     return group[name]
 
 
+def reopened(array: zarr.Array) -> zarr.Array:
+    """`array` as this process finds it. zarr would read one that is not there as zeros."""
+    store = _WholeStore(array.store) if "scalefme_write" in array.attrs else array.store
+    # zarr's error must not become the context of ours: Dask could not send it to the client.
+    with suppress(NodeNotFoundError, FileNotFoundError):
+        return zarr.open_array(store, path=array.path, zarr_format=array.metadata.zarr_format)
+    raise OSError(
+        f"The machine {socket.gethostname()} cannot see {array.store_path}. It was removed, or is "
+        "not at that path for every worker."
+    )
+
+
 def read_range(array: zarr.Array, rows: Any = Ellipsis) -> np.ndarray:
+    stamp, array = array.attrs.get("scalefme_write"), reopened(array)
     try:
-        if stamp := array.attrs.get("scalefme_write"):
-            array = zarr.open_array(_WholeStore(array.store), path=array.path, mode="r")
-            if array.attrs.get("scalefme_write") != stamp:
-                raise ValueError("it has been overwritten since it was opened")
+        if array.attrs.get("scalefme_write") != stamp:
+            raise ValueError("it has been overwritten since it was opened")
         values = np.asarray(array[rows])
     except (ValueError, RuntimeError, FileNotFoundError) as error:
         raise OSError(f"Cannot read {array.store_path}: {error}") from error

@@ -1,76 +1,24 @@
-"""Writing zarr stores in parallel, so that a store is either complete or absent."""
+"""Writing zarr stores in parallel."""
 
 import math
-import os
 import uuid
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
 import zarr
-from fsspec.core import url_to_fs
 from zarr.codecs import Crc32cCodec, ZstdCodec
 
 from scalefme.data.columns import Column, as_table, is_sparse
-from scalefme.data.zarr_reading import ATTRIBUTE, FORMAT_VERSION
+from scalefme.data.replacing import replacing
+from scalefme.data.zarr_reading import ATTRIBUTE, FORMAT_VERSION, reopened
 from scalefme.engine.execution import gather
-from scalefme.engine.scratch import Folder, absolute_url
 from scalefme.engine.shards import Mapped, Sharded
 from scalefme.engine.tables import Matrix, Table
 
 _CHUNK_BYTES = 2**23
 _MOST_CHUNK_ROWS = 2**17
-
-
-def check_output(path: Any, overwrite: bool) -> None:
-    """Refuse, before any long work, a path that must not be written."""
-    fs, inner = url_to_fs(absolute_url(path))
-    if not fs.exists(inner):
-        return
-    if not overwrite:
-        raise FileExistsError(f"{path} exists: pass overwrite=True (--overwrite) to replace it.")
-    if fs.isdir(inner) and fs.ls(inner):
-        with suppress(FileNotFoundError):
-            if ATTRIBUTE in zarr.open(absolute_url(path), mode="r").attrs:
-                return
-        raise FileExistsError(f"{path} is a folder that scalefme did not write: not replacing it.")
-
-
-@contextmanager
-def replacing(path: Any, overwrite: bool) -> Iterator[str]:
-    """Yield a URL to write at, and move the result to `path` only if all goes well.
-
-    A write clears away what earlier ones left. Should one of those still be running, it finds its
-    claim gone, and fails instead of moving half a result into place.
-    """
-    check_output(path, overwrite)
-    url = absolute_url(path)
-    url = os.path.realpath(url) if os.path.islink(url) else url
-    fs, inner = url_to_fs(url)
-    name, staging = uuid.uuid4().hex, f"{inner}.scalefme-partial"
-    partial, claim = Folder(f"{url}.scalefme-partial/{name}"), f"{staging}/{name}.claim"
-    previous = Folder(f"{url}.scalefme-previous")
-    fs.makedirs(staging, exist_ok=True)
-    with suppress(OSError):
-        for earlier in sorted(fs.ls(staging, detail=False), key=lambda at: at[-6:] != ".claim"):
-            fs.rm(earlier, recursive=True)
-    try:
-        fs.touch(claim)
-        yield partial.url
-        fs.invalidate_cache()
-        if not fs.exists(claim):
-            raise OSError(f"Another job began to write {path}: give each job its own output.")
-        check_output(path, overwrite)
-        if fs.exists(inner):
-            previous.remove()
-            fs.mv(inner, f"{inner}.scalefme-previous", recursive=True)
-        fs.mv(f"{staging}/{name}", inner, recursive=True)
-        previous.remove()
-    finally:
-        for clean_up in (partial.remove, lambda: fs.rm(claim), lambda: fs.rmdir(staging)):
-            with suppress(OSError):
-                clean_up()
 
 
 @contextmanager
@@ -92,6 +40,7 @@ def _for_each_shard(function: Callable, table: Sharded, *args: Any) -> list[Any]
 
 def _write_chunk(table: Table, start: int, array: zarr.Array) -> None:
     values = table["values"]
+    reopened(array)  # or a worker that cannot see the store would write to its own disk
     array.with_config({"write_empty_chunks": True})[start : start + len(values)] = values
 
 

@@ -11,6 +11,8 @@ import numpy as np
 import psutil
 from dask.system import CPU_COUNT
 
+from scalefme.engine.workers import wait_for_workers
+
 _MIB = 2**20
 # Below this many rows a partition's work costs less than scheduling it.
 _LEAST_PARTITION_ROWS = 8192
@@ -65,8 +67,7 @@ class Resources:
         machine = psutil.virtual_memory().total
         if client is None:
             return cls(local_threads(), machine / 2 / local_threads())
-        if not client.nthreads():
-            client.wait_for_workers(1)
+        wait_for_workers(client)
         workers = client.scheduler_info(n_workers=-1)["workers"].values()
         memory = min((w["memory_limit"] or machine / len(workers)) / w["nthreads"] for w in workers)
         return cls(sum(worker["nthreads"] for worker in workers), memory)

@@ -13,6 +13,7 @@ from scalefme.engine.cluster import active_client, local_threads
 from scalefme.engine.progress import Meter, current_meter
 from scalefme.engine.tasks import Inline, Node, add_up, map_blocks
 from scalefme.engine.threads import single_threaded
+from scalefme.engine.workers import check_versions
 
 
 class _Submission:
@@ -21,6 +22,8 @@ class _Submission:
     def __init__(self, fetch: Iterable[Node], keep: Iterable[Node]) -> None:
         self.client = active_client()
         self.workers = sorted(self.client.nthreads()) if self.client else []
+        if self.client:
+            check_versions(self.client, self.workers)
         self.token = uuid.uuid4().hex[:24]
         self.graph: dict[str, Any] = {}
         self.placement: dict[str, list[str]] = defaultdict(list)

@@ -18,15 +18,21 @@ from scalefme.engine.cluster import Resources, active_client
 from scalefme.engine.execution import gather
 from scalefme.engine.markers import Markers
 from scalefme.engine.progress import Progress, say
-from scalefme.engine.scratch import Folder, Scratch, TemporaryFolder, absolute_url
+from scalefme.engine.scratch import Folder, Scratch, TemporaryFolder
 from scalefme.engine.shards import Shard, Sharded, read
+from scalefme.engine.storage import absolute_url
 from scalefme.engine.tables import Table
 from scalefme.engine.tasks import Blocks, Node
+from scalefme.engine.workers import check_shared
 
 T = TypeVar("T")
 
 # A fit holds about this many copies of its input at its peak.
 _COPIES = 3
+_SHARE_A_WORKDIR = (
+    "On several machines, pass a workdir (--workdir) that the client and every worker can read "
+    "and write."
+)
 
 _outer_scope: ContextVar[ExitStack | None] = ContextVar("outer_scope", default=None)
 
@@ -63,12 +69,6 @@ def keep(scratch: Scratch, blocks: Blocks) -> Sharded:
     return Sharded(np.cumsum([0, *lengths]), list(shards))
 
 
-def _visible(folder: Folder) -> bool:
-    fs, path = folder.location
-    fs.invalidate_cache()
-    return fs.exists(path)
-
-
 class Job:
     """Use as a context manager. `input_bytes` decides whether scratch data can stay in memory."""
 
@@ -91,20 +91,15 @@ class Job:
         elif not self._in_memory:
             self._temporary = TemporaryFolder()
             self.scratch = self._temporary.folder
-        if self._client and isinstance(self.scratch, Folder):
-            self._check_shared(self.scratch)
+        if shared := self._workdir or (self._client and self.scratch):
+            try:
+                check_shared(self._client, shared.url, _SHARE_A_WORKDIR)
+            except Exception as error:
+                with suppress(Exception):  # what cannot be used may not be removable either
+                    self._clean_up(type(error))
+                raise
         self.progress.start_recording()
         return self
-
-    def _check_shared(self, folder: Folder) -> None:
-        folder.write({})  # an object store has no empty folders
-        answers = self._client.run(_visible, folder, on_error="ignore")
-        if blind := [worker for worker, visible in answers.items() if not visible]:
-            self._clean_up(ValueError)
-            raise ValueError(
-                f"Worker {blind[0]} cannot see {folder.url}. On several machines, pass a workdir "
-                "(--workdir) that the client and every worker can read and write."
-            )
 
     def __exit__(self, error_type: type | None, *_: Any) -> None:
         self.progress.stop_recording()

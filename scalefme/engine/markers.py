@@ -7,11 +7,11 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-from fsspec.core import url_to_fs
 from scipy import sparse
 
 from scalefme.engine.scratch import Folder, Piece
 from scalefme.engine.shards import Joined, Sharded
+from scalefme.engine.storage import filesystem
 
 _INDEX = "finished"
 
@@ -46,7 +46,7 @@ def _present(entry: dict, sizes: dict[str, int]) -> Any:
     value = _from_json(entry)
     if isinstance(value, Piece):
         if value.url not in sizes:
-            fs, path = url_to_fs(value.url)
+            fs, path = filesystem(value.url)
             sizes[value.url] = fs.size(path)
         if sizes[value.url] < value.stop:
             raise OSError(f"{value.url} is cut short")

@@ -12,17 +12,11 @@ import dask.config
 import google_crc32c
 import numpy as np
 from fsspec import AbstractFileSystem
-from fsspec.core import url_to_fs
 
 from scalefme.engine import tables
 from scalefme.engine.shards import Held, Mapped, Shard
+from scalefme.engine.storage import absolute_url, filesystem, is_local, make_folder
 from scalefme.engine.tables import Table
-
-
-def absolute_url(path: Any) -> str:
-    """A form of `path` that does not depend on a worker's current folder."""
-    fs, inner = url_to_fs(str(path))
-    return inner if "file" in fs.protocol else fs.unstrip_protocol(inner)
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,21 +28,23 @@ class Piece(Shard):
     stop: int
     checksum: int
 
-    def read(self) -> Table:
-        fs, path = url_to_fs(self.url)
+    def _bytes(self) -> np.ndarray:
+        fs, path = filesystem(self.url)
+        if not is_local(fs):  # in one request
+            return np.frombuffer(fs.cat_file(path, start=self.start, end=self.stop), np.uint8)
         # NumPy asks for huge pages. Filling fresh small ones took longer than the copy itself.
-        data = np.empty(self.stop - self.start, np.uint8)
+        return np.fromfile(path, np.uint8, self.stop - self.start, offset=self.start)
+
+    def read(self) -> Table:
         try:
-            with fs.open(path, "rb", cache_type="none") as file:
-                file.seek(self.start)
-                size = file.readinto(data.data)
+            data = self._bytes()
         except FileNotFoundError:
             raise FileNotFoundError(
                 f"{self.url} is gone. A lazy result lasts only as long as its work folder: "
                 "call save() first to keep it."
             ) from None
         data.flags.writeable = False
-        if size != len(data) or google_crc32c.value(data) != self.checksum:
+        if len(data) != self.stop - self.start or google_crc32c.value(data) != self.checksum:
             raise OSError(f"{self.url} is damaged: delete its work folder and run again.")
         return tables.decode(data)
 
@@ -78,13 +74,12 @@ class Folder(Scratch):
 
     @property
     def location(self) -> tuple[AbstractFileSystem, str]:
-        return url_to_fs(self.url)
+        return filesystem(self.url)
 
     def child(self, name: str) -> "Folder":
         # Made here rather than on writing, so that a late task cannot revive a removed folder.
         child = Folder(f"{self.url}/{name}")
-        fs, path = child.location
-        fs.makedirs(path, exist_ok=True)
+        make_folder(*child.location)
         return child
 
     def write(self, table: Table) -> Shard:

@@ -14,7 +14,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from scalefme import __version__
 from scalefme.data.extras import require
-from scalefme.data.zarr_writing import check_output, replacing
+from scalefme.data.replacing import check_output, replacing
 from scalefme.report import plots, rows
 
 _LISTED_ROWS, _LISTED_CLASSES = 25, 100

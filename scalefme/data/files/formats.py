@@ -3,24 +3,21 @@
 import re
 from typing import Any
 
-from fsspec.core import url_to_fs
+from scalefme.engine.storage import exists, filesystem
 
 _TEXT = ("csv", "tsv", "tab", "txt")
 
 
+def recovery_hint(path: Any) -> str:
+    previous = f"{path}.scalefme-previous"
+    return f" A write was interrupted: rename {previous} back to it." if exists(previous) else ""
+
+
 def locate(path: Any) -> tuple[Any, str]:
     """The file system of an existing path or URL, and the path inside it."""
-    try:
-        fs, inner = url_to_fs(str(path))
-    except ImportError as error:
-        protocol = str(path).partition("://")[0].replace("https", "http")
-        raise ImportError(f"{error}. Run: pip install 'fsspec[{protocol}]'") from None
-    if not fs.exists(inner):
-        hint = f" A write was interrupted: rename {path}.scalefme-previous back to it."
-        raise FileNotFoundError(
-            f"{path} does not exist.{hint * fs.exists(f'{inner}.scalefme-previous')}"
-        )
-    return fs, inner
+    if not exists(path):
+        raise FileNotFoundError(f"{path} does not exist.{recovery_hint(path)}")
+    return filesystem(path)
 
 
 def format_of(path: Any) -> str:

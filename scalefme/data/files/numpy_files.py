@@ -20,8 +20,8 @@ from scalefme.data.files.choices import Choices, find
 from scalefme.data.files.spool import check_ids, rows_at_once, spool
 from scalefme.data.sources import Source, source_of
 from scalefme.engine.cluster import Resources
-from scalefme.engine.scratch import absolute_url
 from scalefme.engine.shards import Shard, Sharded
+from scalefme.engine.storage import absolute_url
 from scalefme.engine.tables import Table
 
 _SPARSE_PARTS = {"data", "shape", "format"}

@@ -10,13 +10,13 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet
-from fsspec.core import url_to_fs
 
 from scalefme.data.files.choices import listed
 from scalefme.data.files.roles import Field
 from scalefme.data.files.spool import rows_at_once
 from scalefme.data.files.tabular import TableFile
 from scalefme.data.sources import working_dtype
+from scalefme.engine.storage import filesystem
 
 SUFFIXES = ("parquet", "pq", "parq")
 _SAMPLE_ROWS, _SAMPLE_CELLS, _BUFFER_BYTES = 1000, 200_000, 2**16
@@ -80,7 +80,7 @@ def _range_indexes(
 
 class ParquetFile(TableFile):
     def __init__(self, path: str) -> None:
-        self.path, (self._fs, self._inner) = path, url_to_fs(path)
+        self.path, (self._fs, self._inner) = path, filesystem(path)
         self._parts = parts_of(self._fs, self._inner)
         self._counts, schemas = [], []
         for part in self._parts:

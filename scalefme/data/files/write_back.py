@@ -9,7 +9,6 @@ from typing import Any
 
 import numpy as np
 import zarr
-from fsspec.core import url_to_fs
 
 from scalefme.data.columns import as_table
 from scalefme.data.files.annotated import (
@@ -22,11 +21,12 @@ from scalefme.data.files.annotated import (
 )
 from scalefme.data.files.choices import Choices
 from scalefme.data.files.formats import format_of
+from scalefme.data.replacing import replacing
 from scalefme.data.survey import survey
 from scalefme.data.zarr_reading import open_store
-from scalefme.data.zarr_writing import replacing
 from scalefme.engine.job import Job
-from scalefme.engine.scratch import Folder, absolute_url
+from scalefme.engine.scratch import Folder
+from scalefme.engine.storage import absolute_url, filesystem
 
 
 def _rows_of_obs(root: Any, path: str, ids: np.ndarray, id_column: str | None) -> np.ndarray:
@@ -126,7 +126,7 @@ def _into_zarr(path: str, model: Any, key: str, overwrite: bool) -> list[str]:
     stored = open_store(path)
     additions = _additions(stored, path, model, key, overwrite)
     url = absolute_url(path)
-    (fs, inner), aside = url_to_fs(url), Folder(f"{url}.scalefme-partial")
+    (fs, inner), aside = filesystem(url), Folder(f"{url}.scalefme-partial")
     root = zarr.open_group(url, mode="r+", use_consolidated=False)
 
     def publish(columns: list[str]) -> None:

@@ -1,0 +1,44 @@
+"""Wait for the Job to end, in whatever way, and delete its workers and scheduler."""
+
+import json
+import os
+import ssl
+import sys
+import time
+from pathlib import Path
+from urllib.error import HTTPError
+from urllib.request import Request, urlopen
+
+account, job = Path(sys.argv[1]), sys.argv[2]
+host, port = os.environ["KUBERNETES_SERVICE_HOST"], os.environ["KUBERNETES_SERVICE_PORT"]
+server = f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
+namespace = (account / "namespace").read_text()
+trust = ssl.create_default_context(cafile=account / "ca.crt")
+
+
+def call(method: str, group: str, name: str) -> dict | None:
+    url = f"https://{server}/apis/{group}/v1/namespaces/{namespace}/{name}"
+    headers = {"Authorization": "Bearer " + (account / "token").read_text()}  # tokens rotate
+    try:
+        return json.load(
+            urlopen(Request(url, None, headers, method=method), None, 30, context=trust)
+        )
+    except HTTPError as error:
+        if error.code == 404:
+            return None
+        raise
+
+
+def has_ended(patience: float) -> bool:
+    found = call("GET", "batch", f"jobs/{job}")
+    if found is None:  # it was deleted, or Helm has yet to create it
+        return time.monotonic() > patience
+    conditions = found["status"].get("conditions", [])
+    return any(c["type"] in ("Complete", "Failed") and c["status"] == "True" for c in conditions)
+
+
+patience = time.monotonic() + 60
+while not has_ended(patience):
+    time.sleep(2)
+for component in ("worker", "scheduler"):
+    call("DELETE", "apps", f"deployments/{job}-{component}")

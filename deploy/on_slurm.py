@@ -1,0 +1,77 @@
+"""One scalefme command on workers that are SLURM jobs. The scheduler and client run here."""
+
+import logging
+import shutil
+import subprocess
+import sys
+import tempfile
+from argparse import Namespace
+from pathlib import Path
+
+from scalefme.cli.cluster import MALLOC_SETTINGS
+from scalefme.cli.main import main
+from scalefme.data.extras import require
+
+# Shares of a job's time limit. A worker hands its results over and leaves before SLURM kills it.
+_LIFETIME, _STAGGER = 0.8, 0.1
+
+
+def cluster_settings(options: Namespace, keys: str, logs: Path) -> dict:
+    threads = dict.fromkeys(("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"), 1)
+    environment = threads | {"NUMBA_NUM_THREADS": options.cores} | MALLOC_SETTINGS
+    seconds = 60 * options.minutes
+    return {
+        "job_name": "scalefme",
+        "cores": options.cores,
+        "processes": 1,
+        "nanny": False,  # SLURM holds a worker to its memory, and a lost one is replaced
+        "memory": options.memory,
+        "walltime": str(options.minutes),
+        "queue": options.partition,
+        "account": options.account,
+        "interface": options.interface,
+        "worker_extra_args": [
+            f"--lifetime={_LIFETIME * seconds:.0f}s",
+            f"--lifetime-stagger={_STAGGER * seconds:.0f}s",
+            "--no-dashboard",
+        ],
+        "job_script_prologue": [f"export {name}={value}" for name, value in environment.items()],
+        "security": True,
+        "shared_temp_directory": keys,
+        "log_directory": str(logs),
+        "scheduler_options": {"dashboard": False, "dashboard_address": "127.0.0.1:0"},
+        "silence_logs": logging.CRITICAL,
+    }
+
+
+def run(command: list[str], options: Namespace) -> int:
+    jobqueue = require("dask_jobqueue", "slurm", "SLURM")
+    from distributed import Client
+
+    count = 2 if options.workers is None else options.workers
+    if min(count, options.cores, options.minutes) < 1:
+        raise ValueError("--workers, --cores and --minutes must be at least 1.")
+    if not shutil.which("sbatch"):
+        raise OSError("sbatch is not on the PATH: run this on a machine that can submit jobs.")
+    # Nodes must share the current folder, as they must for any batch job's log.
+    logs = Path("scalefme-logs").absolute()
+    logs.mkdir(exist_ok=True)
+    with (
+        tempfile.TemporaryDirectory(prefix="keys-", dir=logs) as keys,
+        jobqueue.SLURMCluster(**cluster_settings(options, keys, logs)) as cluster,
+        Client(cluster),
+    ):
+        _check_accepted(cluster.job_script())
+        # Unlike a fixed scale, this replaces the workers that leave.
+        cluster.adapt(minimum_jobs=count, maximum_jobs=count)
+        waiting = [f"--wait-for-workers={count}", f"--wait-seconds={options.wait_seconds}"]
+        sys.argv = ["scalefme", *command, f"--workdir={options.workdir}", *waiting]
+        main()
+    return 0
+
+
+def _check_accepted(script: str) -> None:
+    """Or the adaptive cluster would try again for ever."""
+    done = subprocess.run(["sbatch", "--test-only"], input=script, capture_output=True, text=True)
+    if done.returncode:
+        raise ValueError(f"SLURM refuses the workers' job: {done.stderr}")

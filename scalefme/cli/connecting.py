@@ -1,0 +1,83 @@
+"""Connecting to a running scheduler, with one line for each way in which that fails."""
+
+import logging
+import os
+import ssl
+from collections.abc import Iterator
+from concurrent.futures import CancelledError
+from contextlib import contextmanager
+
+import dask.config
+from dask.utils import parse_timedelta
+from distributed import Client, KilledWorker, Security
+from distributed.comm import CommClosedError
+
+from scalefme.cli.cluster import ClusterFailure
+
+_TIMEOUT = "distributed.comm.timeouts.connect"
+_DASKS_TIMEOUT, _OUR_TIMEOUT = 30, 10
+_TLS_FILES = ("ca-file", "client.cert", "client.key")
+
+
+def _variable(name: str) -> str:
+    return "DASK_DISTRIBUTED__COMM__TLS__" + name.upper().replace("-", "_").replace(".", "__")
+
+
+def _check_certificate(address: str) -> None:
+    files = {name: dask.config.get(f"distributed.comm.tls.{name}") for name in _TLS_FILES}
+    for name, path in files.items():
+        if not path and name != "client.key":  # which may be in the certificate's file
+            raise ValueError(f"{address} needs a TLS certificate: set {_variable(name)}.")
+        if path and not os.path.isfile(path):
+            raise FileNotFoundError(f"{path} does not exist: correct {_variable(name)}.")
+    try:
+        Security().get_connection_args("client")
+    except OSError as error:
+        paths = ", ".join(filter(None, files.values()))
+        raise ValueError(
+            f"Cannot load the TLS files {paths}: {error}. They must be PEM, with the key that "
+            "belongs to the certificate."
+        ) from None
+
+
+def _explain(address: str, error: BaseException, seconds: float) -> str:
+    cause = error.__cause__ or error
+    if isinstance(cause, ssl.SSLError) or "TLS" in str(error):
+        return f"TLS with the scheduler {address} failed: {cause}. Both need the same authority."
+    if "handshake" in str(error) or isinstance(error, CommClosedError):
+        remedy = "check the certificate" if address.startswith("tls://") else "it may need tls://"
+        return f"The scheduler {address} refused the connection: {remedy}."
+    return f"No scheduler answers at {address} after {seconds:g} s: check the address, and TLS."
+
+
+def connect(address: str) -> Client:
+    if address.startswith("tls://") or dask.config.get("distributed.comm.require-encryption"):
+        _check_certificate(address)
+        if "://" in address and not address.startswith("tls://"):
+            raise ValueError(f"Dask is set to require encryption: write {address} with tls://.")
+    configured = parse_timedelta(dask.config.get(_TIMEOUT))
+    seconds = _OUR_TIMEOUT if configured == _DASKS_TIMEOUT else configured
+    try:
+        return Client(address, timeout=seconds)
+    except OSError as error:
+        raise ConnectionError(_explain(address, error, seconds)) from None
+
+
+@contextmanager
+def watching(client: Client) -> Iterator[None]:
+    """Tell a cluster's failure from a user's mistake."""
+    address = client.scheduler.address
+    logging.getLogger("distributed.client").setLevel(logging.CRITICAL)  # it repeats our line
+    try:
+        yield
+    except KilledWorker as error:
+        raise ClusterFailure(
+            f"{error.allowed_failures + 1} workers died on one task, the last "
+            f"{error.last_worker.address}: see its log, and give workers more memory."
+        ) from None
+    except Exception as error:
+        if client.status == "running" and not isinstance(error, CancelledError | CommClosedError):
+            raise
+        raise ClusterFailure(
+            f"The scheduler {address} was lost. With --workdir, the same command resumes."
+        ) from None

@@ -1,0 +1,103 @@
+"""Writing an output so that it is either complete or absent, and a failure spares the last one."""
+
+import json
+import os
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from typing import Any
+
+from fsspec import AbstractFileSystem
+
+from scalefme.data.zarr_reading import ATTRIBUTE
+from scalefme.engine.scratch import Folder
+from scalefme.engine.storage import absolute_url, exists, filesystem, is_bucket, make_folder
+
+_ROOT = "zarr.json"
+_IN_TRANSIT = {"kind": "unfinished"}
+
+
+def _description(fs: AbstractFileSystem, path: str) -> Any:
+    """What a store of ours says of itself, or None for anything else."""
+    with suppress(OSError, ValueError):
+        return json.loads(fs.cat_file(f"{path}/{_ROOT}")).get("attributes", {}).get(ATTRIBUTE)
+    return None
+
+
+def check_output(path: Any, overwrite: bool) -> None:
+    """Refuse, before any long work, a path that must not be written."""
+    if not exists(path):
+        return
+    fs, inner = filesystem(path)
+    description = _description(fs, inner)
+    if description == _IN_TRANSIT:
+        return
+    if not overwrite:
+        raise FileExistsError(f"{path} exists: pass overwrite=True (--overwrite) to replace it.")
+    if description is None and fs.isdir(inner) and fs.ls(inner):
+        raise FileExistsError(f"{path} is a folder that scalefme did not write: not replacing it.")
+
+
+def _mark_in_transit(fs: AbstractFileSystem, path: str) -> None:
+    root = {"zarr_format": 3, "node_type": "group", "attributes": {ATTRIBUTE: _IN_TRANSIT}}
+    fs.pipe_file(f"{path}/{_ROOT}", json.dumps(root).encode())
+
+
+def _contents(fs: AbstractFileSystem, path: str) -> list[str]:
+    return [name for name in fs.find(path) if name != f"{path}/{_ROOT}"]
+
+
+def _remove(fs: AbstractFileSystem, path: str) -> None:
+    if is_bucket(fs) and _description(fs, path):
+        _mark_in_transit(fs, path)
+        if names := _contents(fs, path):
+            fs.rm(names)
+    with suppress(FileNotFoundError):
+        fs.rm(path, recursive=True)
+
+
+def _move(fs: AbstractFileSystem, source: str, target: str) -> None:
+    """A bucket moves one object at a time, so a store's root says that it is whole only last."""
+    _remove(fs, target)
+    if not (is_bucket(fs) and _description(fs, source)):
+        fs.mv(source, target, recursive=True)
+        return
+    _mark_in_transit(fs, target)
+    names = _contents(fs, source)
+    fs.copy(names, [target + name.removeprefix(source) for name in names], on_error="raise")
+    fs.cp_file(f"{source}/{_ROOT}", f"{target}/{_ROOT}")
+    _remove(fs, source)
+
+
+@contextmanager
+def replacing(path: Any, overwrite: bool) -> Iterator[str]:
+    """Yield a URL to write at, and move the result to `path` only if all goes well.
+
+    A write clears away what earlier ones left. Should one of those still be running, it finds its
+    claim gone, and fails instead of moving half a result into place.
+    """
+    check_output(path, overwrite)
+    url = absolute_url(path)
+    url = os.path.realpath(url) if os.path.islink(url) else url
+    fs, inner = filesystem(url)
+    name, staging = uuid.uuid4().hex, f"{inner}.scalefme-partial"
+    partial, claim = Folder(f"{url}.scalefme-partial/{name}"), f"{staging}/{name}.claim"
+    previous = f"{inner}.scalefme-previous"
+    make_folder(fs, staging)
+    with suppress(OSError):
+        for earlier in sorted(fs.ls(staging, detail=False), key=lambda at: at[-6:] != ".claim"):
+            fs.rm(earlier, recursive=True)
+    try:
+        fs.touch(claim)
+        yield partial.url
+        if not fs.exists(claim):
+            raise OSError(f"Another job began to write {path}: give each job its own output.")
+        check_output(path, overwrite)
+        if fs.exists(inner) and _description(fs, inner) != _IN_TRANSIT:
+            _move(fs, inner, previous)
+        _move(fs, f"{staging}/{name}", inner)
+        _remove(fs, previous)
+    finally:
+        for clean_up in (partial.remove, lambda: fs.rm(claim), lambda: fs.rmdir(staging)):
+            with suppress(OSError):
+                clean_up()

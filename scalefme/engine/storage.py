@@ -1,0 +1,58 @@
+"""File systems by URL, where object stores differ from disks."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from fsspec import AbstractFileSystem
+from fsspec.core import url_to_fs
+
+
+def filesystem(url: Any) -> tuple[AbstractFileSystem, str]:
+    """The file system of a path or URL, and the path inside it."""
+    try:
+        # A cached listing would hide what other processes have written since.
+        return url_to_fs(str(url), use_listings_cache=False)
+    except ImportError as error:
+        protocol = str(url).partition("://")[0].replace("https", "http")
+        raise ImportError(f"{error}. Run: pip install 'fsspec[{protocol}]'") from None
+
+
+def is_local(fs: AbstractFileSystem) -> bool:
+    return "file" in fs.protocol
+
+
+def is_bucket(fs: AbstractFileSystem) -> bool:
+    """Whether `fs` has neither folders nor atomic renames."""
+    return fs.async_impl
+
+
+def absolute_url(path: Any) -> str:
+    """A form of `path` that does not depend on a worker's current folder."""
+    fs, inner = filesystem(path)
+    return inner if is_local(fs) else fs.unstrip_protocol(inner)
+
+
+def make_folder(fs: AbstractFileSystem, path: str) -> None:
+    if not is_bucket(fs):  # where this would only create a misspelt bucket
+        fs.makedirs(path, exist_ok=True)
+
+
+@contextmanager
+def reaching(url: Any) -> Iterator[None]:
+    """Name the place and the remedy when S3 fails. Its errors have many types, and name neither."""
+    try:
+        yield
+    except Exception as error:
+        if not str(url).startswith("s3://") or isinstance(error, ImportError):
+            raise
+        raise OSError(
+            f"Cannot use {url}: {str(error).rstrip('.')}. Check the bucket's name, and "
+            "AWS_ACCESS_KEY_ID, AWS_SECRET_ACCESS_KEY and AWS_ENDPOINT_URL in the environment."
+        ) from None
+
+
+def exists(url: Any) -> bool:
+    fs, path = filesystem(url)
+    with reaching(url):
+        return fs.exists(path)
