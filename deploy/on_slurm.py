@@ -4,7 +4,6 @@ import logging
 import shutil
 import subprocess
 import sys
-import tempfile
 from argparse import Namespace
 from pathlib import Path
 
@@ -16,7 +15,7 @@ from scalefme.data.extras import require
 _LIFETIME, _STAGGER = 0.8, 0.1
 
 
-def cluster_settings(options: Namespace, keys: str, logs: Path) -> dict:
+def cluster_settings(options: Namespace, logs: Path) -> dict:
     threads = dict.fromkeys(("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"), 1)
     environment = threads | {"NUMBA_NUM_THREADS": options.cores} | MALLOC_SETTINGS
     seconds = 60 * options.minutes
@@ -37,7 +36,7 @@ def cluster_settings(options: Namespace, keys: str, logs: Path) -> dict:
         ],
         "job_script_prologue": [f"export {name}={value}" for name, value in environment.items()],
         "security": True,
-        "shared_temp_directory": keys,
+        "shared_temp_directory": str(logs),  # for TLS keys, which only their owner can read
         "log_directory": str(logs),
         "scheduler_options": {"dashboard": False, "dashboard_address": "127.0.0.1:0"},
         "silence_logs": logging.CRITICAL,
@@ -57,8 +56,7 @@ def run(command: list[str], options: Namespace) -> int:
     logs = Path("scalefme-logs").absolute()
     logs.mkdir(exist_ok=True)
     with (
-        tempfile.TemporaryDirectory(prefix="keys-", dir=logs) as keys,
-        jobqueue.SLURMCluster(**cluster_settings(options, keys, logs)) as cluster,
+        jobqueue.SLURMCluster(**cluster_settings(options, logs)) as cluster,
         Client(cluster),
     ):
         _check_accepted(cluster.job_script())

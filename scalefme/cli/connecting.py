@@ -1,5 +1,6 @@
 """Connecting to a running scheduler, with one line for each way in which that fails."""
 
+import asyncio
 import logging
 import os
 import ssl
@@ -9,8 +10,7 @@ from contextlib import contextmanager
 
 import dask.config
 from dask.utils import parse_timedelta
-from distributed import Client, KilledWorker, Security
-from distributed.comm import CommClosedError
+from distributed import Client, KilledWorker, Security, comm
 
 from scalefme.cli.cluster import ClusterFailure
 
@@ -40,27 +40,37 @@ def _check_certificate(address: str) -> None:
         ) from None
 
 
+async def _greet(address: str, seconds: float) -> None:
+    """A Client would wait for ever on a port that accepts the connection and says nothing."""
+    greeting = comm.connect(address, seconds, **Security().get_connection_args("client"))
+    await (await asyncio.wait_for(greeting, seconds + 1)).close()
+
+
 def _explain(address: str, error: BaseException, seconds: float) -> str:
     cause = error.__cause__ or error
-    if isinstance(cause, ssl.SSLError) or "TLS" in str(error):
-        return f"TLS with the scheduler {address} failed: {cause}. Both need the same authority."
-    if "handshake" in str(error) or isinstance(error, CommClosedError):
+    if isinstance(cause, ssl.SSLCertVerificationError):
+        return f"The certificate of {address} is not from our authority: {cause.verify_message}."
+    if isinstance(error, comm.CommClosedError | ssl.SSLError):
         remedy = "check the certificate" if address.startswith("tls://") else "it may need tls://"
         return f"The scheduler {address} refused the connection: {remedy}."
-    return f"No scheduler answers at {address} after {seconds:g} s: check the address, and TLS."
+    return f"No scheduler answers at {address} in {seconds:g} s: check the host, port and protocol."
 
 
 def connect(address: str) -> Client:
-    if address.startswith("tls://") or dask.config.get("distributed.comm.require-encryption"):
+    encrypted = dask.config.get("distributed.comm.require-encryption")
+    if "://" not in address:
+        address = f"{'tls' if encrypted else 'tcp'}://{address}"
+    if address.startswith("tls://"):
         _check_certificate(address)
-        if "://" in address and not address.startswith("tls://"):
-            raise ValueError(f"Dask is set to require encryption: write {address} with tls://.")
+    elif encrypted:
+        raise ValueError(f"Dask is set to require encryption: write {address} with tls://.")
     configured = parse_timedelta(dask.config.get(_TIMEOUT))
     seconds = _OUR_TIMEOUT if configured == _DASKS_TIMEOUT else configured
     try:
-        return Client(address, timeout=seconds)
-    except OSError as error:
+        asyncio.run(_greet(address, seconds))
+    except (OSError, MemoryError) as error:  # Dask takes a web server's answer for a huge length
         raise ConnectionError(_explain(address, error, seconds)) from None
+    return Client(address, timeout=seconds)
 
 
 @contextmanager
@@ -76,7 +86,8 @@ def watching(client: Client) -> Iterator[None]:
             f"{error.last_worker.address}: see its log, and give workers more memory."
         ) from None
     except Exception as error:
-        if client.status == "running" and not isinstance(error, CancelledError | CommClosedError):
+        cut_off = isinstance(error, CancelledError | comm.CommClosedError)
+        if client.status == "running" and not cut_off:
             raise
         raise ClusterFailure(
             f"The scheduler {address} was lost. With --workdir, the same command resumes."

@@ -19,7 +19,9 @@ QUICKLY = {"distributed.comm.timeouts.connect": "1s"}
 
 
 def local(**options):
-    return LocalCluster(processes=False, host="127.0.0.1", dashboard_address=None, **options)
+    return LocalCluster(
+        processes=False, host="127.0.0.1", dashboard_address="127.0.0.1:0", **options
+    )
 
 
 @pytest.fixture(scope="module")
@@ -52,7 +54,7 @@ def secure_address(certificates):
         ("ours.crt absent.crt ours.key", "absent.crt does not exist"),
         ("ours.crt ours.crt theirs.key", "the key that belongs to the certificate"),
         ("ours.crt theirs.crt theirs.key", "refused the connection: check the certificate"),
-        ("theirs.crt theirs.crt theirs.key", "Both need the same authority"),
+        ("theirs.crt theirs.crt theirs.key", "is not from our authority"),
     ],
 )
 def test_tls_comes_from_dasks_configuration(command, certificates, secure_address, files, cause):
@@ -62,7 +64,7 @@ def test_tls_comes_from_dasks_configuration(command, certificates, secure_addres
     with dask.config.set(dict(zip(names, paths, strict=False))):
         line = f"graph data.zarr -o graph.zarr --quiet --scheduler {secure_address}"
         output = command(line, status=2 if cause else 0)
-    assert cause in output.err if cause else "recall 1.000" in output.out
+    assert (cause or "recall 1.000") in output.err + output.out
 
 
 def test_a_plain_client_is_refused(command, secure_address):
@@ -78,6 +80,12 @@ def test_no_scheduler(command, listening):
             server.listen()
         address = f"tcp://127.0.0.1:{server.getsockname()[1]}"
         assert f"No scheduler answers at {address}" in command(f"demo --scheduler {address}", 2).err
+
+
+def test_the_dashboards_port_is_no_scheduler(command):
+    with local(n_workers=0, protocol="tcp") as cluster, dask.config.set(QUICKLY):
+        address = f"127.0.0.1:{cluster.scheduler.http_server.port}"
+        assert address in command(f"demo --scheduler {address}", status=2).err
 
 
 def test_waiting_for_workers(command):

@@ -79,7 +79,10 @@ class Pod:
         container = {"name": self.container["name"], "image": self.container["image"]}
         status = {
             "phase": phase,
-            "conditions": [{"type": "Ready", "status": str(phase == "Running")}],
+            "conditions": [
+                {"type": kind, "status": str(phase == "Running")}
+                for kind in ("Ready", "ContainersReady")
+            ],
             "containerStatuses": [container | {"state": state, "ready": phase == "Running"}],
         }
         self.api(f"{self.path}/status", "PATCH", {"status": status})

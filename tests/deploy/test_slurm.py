@@ -56,7 +56,8 @@ def test_a_fit_finishes_when_a_worker_is_cancelled(tmp_path, mnist):
     assert lifetime + stagger < 600
     assert "tls://" in script
     until(lambda: not queue())
-    assert not list(tmp_path.glob("scalefme-logs/keys-*"))
+    assert not list(tmp_path.glob("scalefme-logs/.*"))  # the keys
+    assert "Traceback" not in log.read_text()
 
 
 @pytest.mark.parametrize(
