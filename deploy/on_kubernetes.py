@@ -1,11 +1,14 @@
 """One scalefme command as a release of the chart. Needs helm and kubectl."""
 
 import hashlib
+import itertools
 import json
+import shlex
 import subprocess
 import sys
 import time
 from argparse import Namespace
+from collections import Counter
 from pathlib import Path
 
 _CHART = str(Path(__file__).parent / "chart")
@@ -18,6 +21,7 @@ class Release:
         self.name = "scalefme-" + hashlib.sha256(output.encode()).hexdigest()[:8]
         self.job = f"{self.name}-1"
         self.scope = ["--namespace", namespace] if namespace else []
+        self.printed = Counter[str]()  # lines of each Pod's log
 
     def call(self, *words: str, stdin: str = "") -> str:
         done = subprocess.run([*words, *self.scope], input=stdin, capture_output=True, text=True)
@@ -28,12 +32,26 @@ class Release:
     def get(self, *words: str) -> dict:
         return json.loads(self.call("kubectl", "get", *words, "--output=json"))
 
+    def values(self) -> dict:
+        return json.loads(self.call("helm", "get", "values", self.name, "--all", "--output=json"))
+
     def install(self, values: dict, flags: list[str]) -> None:
-        if self.name in self.call("helm", "list", "--short").split():
-            say(f"{self.name} writes this output already: following that job")
+        """Unless the same command is running already."""
+        if self.name in self.call("helm", "list", "--short", "--deployed").split():
+            if (running := self.values()["args"]) != values["args"]:
+                raise FileExistsError(
+                    f"`scalefme {shlex.join(running)}` writes this output already: choose "
+                    f"another, or run `helm uninstall {self.name}`."
+                )
+            say(f"{self.name} runs this command already: following it")
             return
+        self.uninstall()  # what a killed install left
         line = ["helm", "install", self.name, _CHART, *flags, "--values=-"]
-        self.call(*line, stdin=json.dumps(values))
+        try:
+            self.call(*line, stdin=json.dumps(values))
+        except BaseException:
+            self.uninstall()
+            raise
         say(f"Installed {self.name}")
 
     def pods(self) -> list[dict]:
@@ -56,29 +74,44 @@ class Release:
             and event["metadata"]["creationTimestamp"] >= since
         }
 
+    def print_log(self, pod: str) -> None:
+        """Follow it from where we left off, since a connection may drop."""
+        line = ["kubectl", "logs", "--follow", pod, *self.scope]
+        with subprocess.Popen(line, stdout=subprocess.PIPE, text=True) as process:
+            for text in itertools.islice(process.stdout or (), self.printed[pod], None):
+                print(text, end="", flush=True)
+                self.printed[pod] += 1
+
     def follow(self) -> int:
         """Print the log of each of the Job's Pods, and give the last one's exit status."""
-        followed, warned, status = set[str](), set[str](), 0
+        patience, last_running = self.values()["job"]["waitSeconds"], time.monotonic()
+        ended, warned, status = set[str](), set[str](), 1
         while True:
             outcome = self.outcome()
             for pod in self.pods():
                 name, states = pod["metadata"]["name"], pod["status"].get("containerStatuses")
                 state = states[0]["state"] if states else {"waiting": {}}
-                if (waiting := state.get("waiting", {})).get("reason") in _HOPELESS:
-                    raise ValueError(f"{name} cannot start: {waiting.get('message')}")
-                if "waiting" not in state and name not in followed:
-                    followed.add(name)
-                    subprocess.run(["kubectl", "logs", "--follow", name, *self.scope])
-                status = state.get("terminated", {}).get("exitCode", 0)
+                if state.get("waiting", {}).get("reason") in _HOPELESS and not ended:
+                    raise ValueError(f"{name} cannot start: {state['waiting'].get('message')}")
+                if "waiting" in state or name in ended:
+                    continue
+                self.print_log(name)
+                last_running = time.monotonic()
+                if end := state.get("terminated"):
+                    ended.add(name)
+                    if (status := end["exitCode"]) > 2:
+                        say(f"{name} ended with status {status}: {end.get('reason', 'killed')}")
             if outcome:
                 return 0 if outcome == "Complete" else status or 1
             for warning in self.warnings() - warned:
                 warned.add(warning)
                 say(f"Warning: {warning}")
+            if time.monotonic() - last_running > patience:
+                raise ValueError(f"The Job's Pod did not start in job.waitSeconds, {patience} s.")
             time.sleep(2)
 
     def uninstall(self) -> None:
-        self.call("helm", "uninstall", self.name)
+        self.call("helm", "uninstall", "--ignore-not-found", self.name)
 
 
 def say(message: str) -> None:
@@ -86,8 +119,6 @@ def say(message: str) -> None:
 
 
 def run(command: list[str], options: Namespace) -> int:
-    if not options.output.startswith(("s3://", "/data/")):
-        raise ValueError(f"{options.output} would end with its Pod: write to s3:// or under /data.")
     values: dict = {"kind": "Job", "args": command, "workdir": options.workdir}
     if options.workers is not None:
         values["workers"] = {"replicas": options.workers}

@@ -2,17 +2,23 @@
 
 import logging
 import shutil
+import signal
 import subprocess
 import sys
+import threading
 from argparse import Namespace
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
-from scalefme.cli.cluster import MALLOC_SETTINGS
+from scalefme.cli.cluster import MALLOC_SETTINGS, ClusterFailure
 from scalefme.cli.main import main
 from scalefme.data.extras import require
 
 # Shares of a job's time limit. A worker hands its results over and leaves before SLURM kills it.
 _LIFETIME, _STAGGER = 0.8, 0.1
+_POLL_SECONDS = 10
 
 
 def cluster_settings(options: Namespace, logs: Path) -> dict:
@@ -63,8 +69,16 @@ def run(command: list[str], options: Namespace) -> int:
         # Unlike a fixed scale, this replaces the workers that leave.
         cluster.adapt(minimum_jobs=count, maximum_jobs=count)
         waiting = [f"--wait-for-workers={count}", f"--wait-seconds={options.wait_seconds}"]
-        sys.argv = ["scalefme", *command, f"--workdir={options.workdir}", *waiting]
-        main()
+        # The user's flags come last, and so count.
+        sys.argv = [
+            "scalefme",
+            *command[:2],
+            f"--workdir={options.workdir}",
+            *waiting,
+            *command[2:],
+        ]
+        with _replacing_failed_starts(cluster, count, logs):
+            main()
     return 0
 
 
@@ -73,3 +87,41 @@ def _check_accepted(script: str) -> None:
     done = subprocess.run(["sbatch", "--test-only"], input=script, capture_output=True, text=True)
     if done.returncode:
         raise ValueError(f"SLURM refuses the workers' job: {done.stderr}")
+
+
+def _left_the_queue(cluster: Any) -> set[str]:
+    jobs = dict(cluster.workers)  # before the queue is read, or a new job would seem gone
+    line = ["squeue", "--me", "--all", "--noheader", "--format=%i"]
+    done = subprocess.run(line, capture_output=True, text=True)
+    queue = done.stdout.split()
+    return set() if done.returncode else {n for n, job in jobs.items() if job.job_id not in queue}
+
+
+@contextmanager
+def _replacing_failed_starts(cluster: Any, count: int, logs: Path) -> Iterator[None]:
+    """Dask notices the loss only of a job whose worker had joined."""
+    stop = threading.Event()
+
+    def watch() -> None:
+        joined, failures = set[str](), 0
+        while not stop.wait(_POLL_SECONDS):
+            if new := set(cluster.scheduler.aliases.copy()) - joined:
+                joined, failures = joined | new, 0
+            if failed := _left_the_queue(cluster) - joined:
+                if (failures := failures + len(failed)) > 2 * count:
+                    signal.pthread_kill(main_thread, signal.SIGUSR1)
+                    return
+                cluster.sync(cluster.scale_down, failed)  # the adaptive cluster then makes up
+
+    def give_up(*_: Any) -> None:
+        raise ClusterFailure(
+            f"Workers' jobs keep ending before they join: see their logs in {logs}."
+        )
+
+    main_thread = threading.get_ident()
+    signal.signal(signal.SIGUSR1, give_up)
+    threading.Thread(target=watch, daemon=True).start()
+    try:
+        yield
+    finally:
+        stop.set()

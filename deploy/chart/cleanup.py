@@ -9,7 +9,7 @@ from pathlib import Path
 from urllib.error import HTTPError
 from urllib.request import Request, urlopen
 
-account, job = Path(sys.argv[1]), sys.argv[2]
+account, job, patience = Path(sys.argv[1]), sys.argv[2], float(sys.argv[3])
 host, port = os.environ["KUBERNETES_SERVICE_HOST"], os.environ["KUBERNETES_SERVICE_PORT"]
 server = f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
 namespace = (account / "namespace").read_text()
@@ -29,16 +29,15 @@ def call(method: str, group: str, name: str) -> dict | None:
         raise
 
 
-def has_ended(patience: float) -> bool:
-    found = call("GET", "batch", f"jobs/{job}")
-    if found is None:  # it was deleted, or Helm has yet to create it
-        return time.monotonic() > patience
-    conditions = found["status"].get("conditions", [])
-    return any(c["type"] in ("Complete", "Failed") and c["status"] == "True" for c in conditions)
-
-
-patience = time.monotonic() + 60
-while not has_ended(patience):
+# A Job that was deleted never ends, nor does one whose Pod finds no room beside its workers.
+last_running = time.monotonic()
+while time.monotonic() - last_running < patience:
+    status = (call("GET", "batch", f"jobs/{job}") or {}).get("status", {})
+    holding = {c["type"] for c in status.get("conditions", []) if c["status"] == "True"}
+    if holding & {"Complete", "Failed"}:
+        break
+    if status.get("ready"):
+        last_running = time.monotonic()
     time.sleep(2)
 for component in ("worker", "scheduler"):
     call("DELETE", "apps", f"deployments/{job}-{component}")

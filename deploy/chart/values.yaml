@@ -18,7 +18,7 @@ s3:
   endpoint: ""
   region: ""
 
-# Each is both request and limit. A worker runs one thread for each whole CPU.
+# Each is both request and limit, with memory in Mi or Gi. A worker runs one thread for each whole CPU.
 workers:
   replicas: 2
   cpu: 2
@@ -31,7 +31,7 @@ job:
   memory: 4Gi
   # After a crash or a lost scheduler. Evictions do not count, and a mistake is never retried.
   retries: 3
-  # For the scheduler, and then for all the workers.
+  # For the Pod to start, then for the scheduler, and then for the workers.
   waitSeconds: 600
 # DaskCluster only, in place of workers.replicas.
 autoscaler:

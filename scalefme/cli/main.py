@@ -1,5 +1,6 @@
 """The entry point. A user's mistake gives one line and exit status 2."""
 
+import errno
 import signal
 import sys
 import warnings
@@ -13,6 +14,8 @@ from scalefme.cli import commands, files
 from scalefme.cli.cluster import ClusterFailure
 from scalefme.cli.flags import LazyGroup
 
+# As s3fs reports throttling and a server's own errors. The same command may then succeed.
+_PASSING_FAULTS = {errno.EBUSY, errno.ETIMEDOUT, getattr(errno, "EREMOTEIO", errno.EIO)}
 _METHODS = {
     "fme": ("FME", "Label every row from a few labels. Tunes itself."),
     "fmeu": ("FMEU", "Embed the rows without labels."),
@@ -84,7 +87,7 @@ def main() -> None:
         _one_line(
             "Error", error.format_message() if isinstance(error, click.ClickException) else error
         )
-        sys.exit(2)
+        sys.exit(1 if getattr(error, "errno", None) in _PASSING_FAULTS else 2)
     except ClusterFailure as error:
         _one_line("Error", error)
         sys.exit(1)

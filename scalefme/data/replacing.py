@@ -11,7 +11,14 @@ from fsspec import AbstractFileSystem
 
 from scalefme.data.zarr_reading import ATTRIBUTE
 from scalefme.engine.scratch import Folder
-from scalefme.engine.storage import absolute_url, exists, filesystem, is_bucket, make_folder
+from scalefme.engine.storage import (
+    absolute_url,
+    check_writable_name,
+    filesystem,
+    is_bucket,
+    make_folder,
+    reaching,
+)
 
 _ROOT = "zarr.json"
 _IN_TRANSIT = {"kind": "unfinished"}
@@ -19,22 +26,32 @@ _IN_TRANSIT = {"kind": "unfinished"}
 
 def _description(fs: AbstractFileSystem, path: str) -> Any:
     """What a store of ours says of itself, or None for anything else."""
-    with suppress(OSError, ValueError):
+    with suppress(FileNotFoundError, NotADirectoryError, ValueError):
         return json.loads(fs.cat_file(f"{path}/{_ROOT}")).get("attributes", {}).get(ATTRIBUTE)
     return None
 
 
+def _holds(fs: AbstractFileSystem, path: str) -> bool:
+    """Whether there is something at `path`, other than half a store of ours."""
+    return fs.exists(path) and _description(fs, path) != _IN_TRANSIT
+
+
 def check_output(path: Any, overwrite: bool) -> None:
     """Refuse, before any long work, a path that must not be written."""
-    if not exists(path):
-        return
+    check_writable_name(path)
     fs, inner = filesystem(path)
-    description = _description(fs, inner)
-    if description == _IN_TRANSIT:
+    with reaching(path):
+        present, set_aside = _holds(fs, inner), _holds(fs, f"{inner}.scalefme-previous")
+    if not present:
+        if set_aside and not overwrite:
+            raise FileExistsError(
+                f"A write was interrupted, and left the last {path} at {path}.scalefme-previous: "
+                "move that away, or pass overwrite=True (--overwrite) to replace it."
+            )
         return
     if not overwrite:
         raise FileExistsError(f"{path} exists: pass overwrite=True (--overwrite) to replace it.")
-    if description is None and fs.isdir(inner) and fs.ls(inner):
+    if _description(fs, inner) is None and fs.isdir(inner) and fs.ls(inner):
         raise FileExistsError(f"{path} is a folder that scalefme did not write: not replacing it.")
 
 
@@ -93,9 +110,15 @@ def replacing(path: Any, overwrite: bool) -> Iterator[str]:
         if not fs.exists(claim):
             raise OSError(f"Another job began to write {path}: give each job its own output.")
         check_output(path, overwrite)
-        if fs.exists(inner) and _description(fs, inner) != _IN_TRANSIT:
-            _move(fs, inner, previous)
-        _move(fs, f"{staging}/{name}", inner)
+        try:
+            if _holds(fs, inner):
+                _move(fs, inner, previous)
+            _move(fs, f"{staging}/{name}", inner)
+        except BaseException:
+            with suppress(OSError):  # or `check_output` and readers will say where it is
+                if not _holds(fs, inner) and _holds(fs, previous):
+                    _move(fs, previous, inner)
+            raise
         _remove(fs, previous)
     finally:
         for clean_up in (partial.remove, lambda: fs.rm(claim), lambda: fs.rmdir(staging)):

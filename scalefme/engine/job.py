@@ -20,7 +20,7 @@ from scalefme.engine.markers import Markers
 from scalefme.engine.progress import Progress, say
 from scalefme.engine.scratch import Folder, Scratch, TemporaryFolder
 from scalefme.engine.shards import Shard, Sharded, read
-from scalefme.engine.storage import absolute_url
+from scalefme.engine.storage import absolute_url, check_writable_name
 from scalefme.engine.tables import Table
 from scalefme.engine.tasks import Blocks, Node
 from scalefme.engine.workers import check_shared
@@ -77,6 +77,8 @@ class Job:
         self.progress = Progress(bool(verbose))
         self._client = active_client()
         self._workdir = None if workdir is None else Folder(absolute_url(workdir))
+        if workdir is not None:
+            check_writable_name(workdir)
         self._in_memory = not (self._client or workdir) and self.resources.holds(
             _COPIES * input_bytes
         )

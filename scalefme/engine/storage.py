@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from glob import has_magic
 from typing import Any
 
 from fsspec import AbstractFileSystem
@@ -31,6 +32,12 @@ def absolute_url(path: Any) -> str:
     """A form of `path` that does not depend on a worker's current folder."""
     fs, inner = filesystem(path)
     return inner if is_local(fs) else fs.unstrip_protocol(inner)
+
+
+def check_writable_name(url: Any) -> None:
+    fs, path = filesystem(url)
+    if is_bucket(fs) and has_magic(path):  # fsspec would copy and delete all that it matches
+        raise ValueError(f"Cannot write to {url}: in a bucket, choose a name without * ? and [.")
 
 
 def make_folder(fs: AbstractFileSystem, path: str) -> None:

@@ -37,6 +37,8 @@ def pod_of(objects, kind, name):
         ({"kind": "job"}, "kind"),
         ({"args": ["fitt"]}, "args"),
         ({"args": ["demo", "--workers=2"]}, "Leave --workers=2 out"),
+        ({"args": ["export", "s3://bucket/r.zarr", "-o", "a.csv"]}, "a.csv would end with its Pod"),
+        ({"args": ["demo", "--output=/data/a.csv"]}, "would end with its Pod"),
         ({"workdir": ""}, "Set workdir"),
         ({"workdir": "/tmp/work"}, "workdir"),
         ({"workdir": "/data/work"}, "needs volumeClaim"),
@@ -81,9 +83,9 @@ def test_the_defaults_are_closed():
 
 
 def test_a_command_without_workers_gets_none():
-    objects = render(args=["export", "s3://bucket/result.zarr", "-o", 1000000], workdir="")
+    objects = render(args=["export", "s3://bucket/result.zarr", "--key", 1000000], workdir="")
     assert {kind for kind, _ in objects} == {"Job", "NetworkPolicy", "Secret"}
-    assert pod_of(objects, "Job", "run-1")[1]["args"][-2:] == ["-o", "1000000"]
+    assert pod_of(objects, "Job", "run-1")[1]["args"][-2:] == ["--key", "1000000"]
 
 
 def test_the_chart_has_the_version_of_the_package():

@@ -91,6 +91,8 @@ def test_a_job_survives_its_pod_and_leaves_nothing(
         until(lambda: "tune: done" in log.read_text() or process.poll() is not None)
         (first,) = node.of(namespace, "client")
         first.process.send_signal(signal.SIGKILL)
+        other = [DEPLOY / "submit", "kubernetes", "slcf", "d", "-o", f"{output}/", "-n", namespace]
+        assert "writes this output already" in call(*other, status=2).stderr
         assert process.wait(600) == 0, log.read_text()
     assert len(node.of(namespace, "client")) == len(node.of(namespace, "worker")) == 2
     assert re.search("resumed from the workdir.*Wrote s3://bucket/job.zarr", log.read_text(), re.S)
@@ -110,6 +112,22 @@ def test_a_mistake_is_not_retried(node, namespace, tmp_path):
         assert process.wait(600) == 2
     assert "Error: s3://bucket/$(HOME) $$.zarr does not exist." in (tmp_path / "log").read_text()
     assert len(node.of(namespace, "client")) == 1
+
+
+def test_a_job_that_cannot_start_leaves_nothing(api, node, namespace, tmp_path):
+    quotas, releases = (
+        f"/api/v1/namespaces/{namespace}/resourcequotas",
+        ["helm", "list", "-qn", namespace],
+    )
+    line = [DEPLOY / "submit", "kubernetes", "fme", "d", "-o", "s3://bucket/o", "-n", namespace]
+    line += ["-f", tmp_path / "values.json", "--set=job.waitSeconds=3"]
+    for name, cause in (("count/jobs.batch", "exceeded quota"), ("pods", "did not start")):
+        api(quotas, "POST", {"metadata": {"name": "none"}, "spec": {"hard": {name: "0"}}})
+        until(lambda: api(f"{quotas}/none")["status"].get("used"))
+        assert cause in call(*line, status=2).stderr
+        assert not api(f"/apis/apps/v1/namespaces/{namespace}/deployments")["items"]
+        assert call(*releases).stdout == ""
+        api(f"{quotas}/none", "DELETE")
 
 
 def test_workers_end_with_the_job_and_again_after_an_upgrade(api, node, namespace, tmp_path):

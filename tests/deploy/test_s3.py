@@ -14,6 +14,7 @@ from distributed import Client
 
 from scalefme import FME
 from scalefme.cli.cluster import local_cluster
+from scalefme.data.replacing import check_output
 from scalefme.data.zarr_reading import open_ours
 from scalefme.data.zarr_writing import new_store, write_array
 from tests.deploy.results import assert_same_fit
@@ -90,7 +91,13 @@ def test_a_store_that_cannot_be_used_is_one_line(s3, data, env, output, cause):
     assert s3.ls("") == ["bucket"]
 
 
-def test_a_write_stopped_at_any_step_spares_a_whole_result(s3, data, monkeypatch):
+def test_a_name_that_is_a_pattern_is_refused(command, data):
+    for flags in (f"-o {data}/r[1].zarr", f"-o r.zarr --workdir {data}/*"):
+        assert "choose a name without" in command(f"fit fme {data}/data.zarr {flags}", 2).err
+
+
+@pytest.mark.parametrize("for_good", [False, True])
+def test_a_write_stopped_at_any_step_spares_a_whole_result(s3, data, monkeypatch, for_good):
     """A bucket has no rename, so replacing a result takes many steps."""
     path, steps = f"{data}/r.zarr", 0
 
@@ -107,7 +114,7 @@ def test_a_write_stopped_at_any_step_spares_a_whole_result(s3, data, monkeypatch
     def stopping(function):
         def step(*args, **options):
             nonlocal steps
-            if (steps := steps - 1) < 0:
+            if (steps := steps - 1) == -1 or (for_good and steps < 0):
                 raise KeyboardInterrupt
             return function(*args, **options)
 
@@ -121,7 +128,11 @@ def test_a_write_stopped_at_any_step_spares_a_whole_result(s3, data, monkeypatch
             for name in ("pipe_file", "copy", "cp_file", "rm"):
                 patch.setattr(s3, name, stopping(getattr(s3, name)))
             write(2)
-        assert any([whole(path), whole(f"{path}.scalefme-previous")])
+        if not whole(path):
+            assert for_good
+            assert whole(f"{path}.scalefme-previous") == 1
+            with pytest.raises(FileExistsError, match="interrupted"):
+                check_output(path, overwrite=False)
         if steps >= 0:
             break
     assert allowed > 10

@@ -60,6 +60,13 @@ def test_a_fit_finishes_when_a_worker_is_cancelled(tmp_path, mnist):
     assert "Traceback" not in log.read_text()
 
 
+def test_jobs_that_never_join_are_replaced_and_then_reported(tmp_path, mnist):
+    (tmp_path / "distributed.py").write_text("raise SystemExit")  # which only `python -m` finds
+    done = call(*SUBMIT, mnist[0], "-o", "out.zarr", "--workers=1", cwd=tmp_path, status=1)
+    assert "keep ending before they join" in done.stderr.splitlines()[-1]
+    assert len(list(tmp_path.glob("scalefme-logs/*.err"))) == 3
+
+
 @pytest.mark.parametrize(
     ("words", "cause"),
     [

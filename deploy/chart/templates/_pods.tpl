@@ -128,8 +128,10 @@ volumes:
 {{- end }}
 {{- $wait := toJson .Values.job.waitSeconds }}
 {{- if include "scalefme.computes" . }}
-  {{- $args = concat $args (list "--workdir" (replace "$" "$$" .Values.workdir)
-    "--wait-for-workers" (toJson .Values.workers.replicas) "--wait-seconds" $wait) }}
+  {{- $args = concat $args (list "--workdir" (replace "$" "$$" .Values.workdir) "--wait-seconds" $wait) }}
+  {{- if not (contains " --wait-for-workers" (join " " $args)) }}
+    {{- $args = concat $args (list "--wait-for-workers" (toJson .Values.workers.replicas)) }}
+  {{- end }}
 {{- end -}}
 restartPolicy: Never
 {{ include "scalefme.pod" (dict "root" . "name" "client" "size" .Values.job "args" $args

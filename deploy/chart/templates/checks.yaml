@@ -11,8 +11,20 @@
 {{- if gt (int .Values.autoscaler.minimum) (int .Values.autoscaler.maximum) }}
   {{- fail "autoscaler.minimum is above autoscaler.maximum." }}
 {{- end }}
+{{- if not .Values.image }}
+  {{- fail "Set image to one built from deploy/image/Dockerfile." }}
+{{- end }}
+{{- $previous := "" }}
 {{- range .Values.args }}
-  {{- if regexMatch "^--(workers|memory-limit|scheduler|workdir)(=|$)" (toString .) }}
-    {{- fail (printf "Leave %s out of args: the chart sets it from its values." .) }}
+  {{- $word := toString . }}
+  {{- if or (has $previous (list "-o" "--output")) (regexMatch "^(--output=|-o.)" $word) }}
+    {{- $output := regexReplaceAll "^(--output=|-o)" $word "" }}
+    {{- if not (or (hasPrefix "s3://" $output) (and (hasPrefix "/data/" $output) $.Values.volumeClaim)) }}
+      {{- fail (printf "%s would end with its Pod: write to s3://, or under /data with volumeClaim." $output) }}
+    {{- end }}
+  {{- end }}
+  {{- $previous = $word }}
+  {{- if regexMatch "^--(workers|memory-limit|scheduler|workdir)(=|$)" $word }}
+    {{- fail (printf "Leave %s out of args: the chart sets it from its values." $word) }}
   {{- end }}
 {{- end }}

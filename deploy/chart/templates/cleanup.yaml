@@ -46,7 +46,7 @@ spec:
         - name: cleanup
           {{- include "scalefme.containerSettings" . | nindent 10 }}
           command: [python, -c, {{ .Files.Get "cleanup.py" | quote }}]
-          args: [/var/run/secrets/kubernetes.io/serviceaccount, {{ $name }}]
+          args: [/var/run/secrets/kubernetes.io/serviceaccount, {{ $name }}, {{ toJson .Values.job.waitSeconds | quote }}]
           resources:
             requests: {cpu: 10m, memory: 64Mi}
             limits: {cpu: 200m, memory: 64Mi}
