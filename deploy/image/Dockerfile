@@ -18,8 +18,9 @@ RUN python3 -m venv /opt/scalefme \
 COPY pyproject.toml README.md /source/
 COPY scalefme /source/scalefme
 RUN pip install --no-cache-dir --no-deps --no-build-isolation /source && pip check
-COPY deploy/image/compile_kernels.py /source/
-RUN NUMBA_CACHE_DIR=/opt/numba-cache python /source/compile_kernels.py \
+# Not beside the source, which Python would import in place of the installed package.
+COPY deploy/image/compile_kernels.py /
+RUN NUMBA_CACHE_DIR=/opt/numba-cache python /compile_kernels.py \
     && chmod -R a+rX /opt/numba-cache
 
 FROM python
