@@ -11,7 +11,7 @@ from scalefme.engine.tables import Matrix
 _BALANCE_TEMPERATURE = 0.05
 _BALANCE_STEPS = 50
 _LEAST_CUT = 1e-4
-_STRAYING_PRICE = 0.6
+_STRAYING_PRICE = 0.9
 # Statistics of the unlabelled rows need this many of them a class.
 _LEAST_ROWS_A_CLASS = 5
 
@@ -112,7 +112,7 @@ def split_loss(
     The fewer the labels (`counts`), the less F can be trusted to stray.
     """
     straying = np.sqrt(max(rel_entr(shares, sizes / sizes.sum()).sum(), 0))
-    price = _STRAYING_PRICE * (1 + 2 * len(counts) / counts.sum())
+    price = _STRAYING_PRICE * (1 + len(counts) / counts.sum())
     return log_cut(cut, total, sizes) + price * straying
 
 

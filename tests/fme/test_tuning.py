@@ -5,6 +5,7 @@ import pytest
 from sklearn.datasets import load_digits, make_blobs
 
 from scalefme import FME, GFHF, LGC, LapRLS, knn_graph
+from scalefme.fme import rules
 from scalefme.fme.leave_one_out import LeaveOneOut, Setting
 from scalefme.fme.sample import Sample
 from scripts.datasets import accuracy, draw_labels
@@ -219,3 +220,14 @@ def test_a_left_out_label_that_nothing_else_reaches_is_not_right(model):
 def test_confidence_does_not_vanish_among_many_classes_of_one_label():
     X, truth = make_blobs(1000, 10, centers=100, cluster_std=0.7, random_state=0)
     assert FME().fit(X, draw_labels(truth, 1, 0)).confidence_.mean() > 0.49
+
+
+def test_classes_are_not_merged_for_a_somewhat_cleaner_cut():
+    """Two splits of Fashion-MNIST from 10 labels a class, 67% and 76% right."""
+    merged = 0.0146, [7654, 6585, 17332, 9410, 1168, 1085, 115, 11112, 6652, 8887]
+    even = 0.0270, [6931, 6750, 7131, 7453, 6918, 7404, 6821, 6776, 6951, 6865]
+    losses = [
+        rules.split_loss(cut, 1, np.array(sizes), np.full(10, 0.1), np.full(10, 10))
+        for cut, sizes in (merged, even)
+    ]
+    assert losses[1] < losses[0] - 0.1
