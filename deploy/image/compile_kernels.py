@@ -13,7 +13,7 @@ warnings.simplefilter("ignore")  # noise need not converge
 rng = np.random.default_rng(0)
 values = rng.integers(0, 100, (3000, 64))
 y = np.where(np.arange(3000) < 30, np.arange(3000) % 3, -1)
-dense = [values.astype(dtype) for dtype in (np.uint8, np.float32, np.float64)]
+dense: list[np.ndarray] = [values.astype(dtype) for dtype in (np.uint8, np.float32, np.float64)]
 inputs = dense + [sparse.csr_array(X * (X > 70)) for X in dense[1:]]
 
 # These sizes and a workdir take the paths that large data takes on a cluster.

@@ -93,9 +93,9 @@ class Job:
         elif not self._in_memory:
             self._temporary = TemporaryFolder()
             self.scratch = self._temporary.folder
-        if shared := self._workdir or (self._client and self.scratch):
+        if isinstance(self.scratch, Folder) and (self._workdir or self._client):
             try:
-                check_shared(self._client, shared.url, _SHARE_A_WORKDIR)
+                check_shared(self._client, (self._workdir or self.scratch).url, _SHARE_A_WORKDIR)
             except Exception as error:
                 with suppress(Exception):  # what cannot be used may not be removable either
                     self._clean_up(type(error))
