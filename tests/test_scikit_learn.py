@@ -45,6 +45,7 @@ def test_in_a_pipeline_with_names(model):
     frame = pd.DataFrame(X, columns=list("abcdefgh"))
     last = [] if hasattr(model, "predict_proba") else [MinMaxScaler(), LogisticRegression()]
     scaler = MinMaxScaler(clip=True).set_output(transform="pandas")
-    pipeline = make_pipeline(scaler, clone(model), *last)
+    model = clone(model).set_params(**{"max_iter": 100} if hasattr(model, "graph_weight") else {})
+    pipeline = make_pipeline(scaler, model, *last)
     assert cross_val_score(pipeline, frame, truth, cv=2, error_score="raise").mean() > 0.9
     np.testing.assert_array_equal(pipeline.fit(frame, truth)[1].feature_names_in_, frame.columns)

@@ -15,7 +15,7 @@ from scalefme.data.sources import open_source
 from scalefme.engine.job import Job
 from scalefme.engine.tasks import fuse_blocks
 from scalefme.factorization.encoding import encode
-from scalefme.factorization.fitting import Options, fit_factors
+from scalefme.factorization.fitting import Options, fit_factors, refuse_negative
 from scalefme.factorization.nystroem import MOST_LANDMARKS
 from scalefme.factorization.start import Start
 from scalefme.graph.estimator import GraphEstimator
@@ -110,6 +110,7 @@ class Factorization(ClassNamePrefixFeaturesOutMixin, TransformerMixin, GraphEsti
         feature_bytes = 4 * options.n_landmarks * source.shape[0] if options.n_landmarks else 0
         with Job(source.n_bytes + feature_bytes, self.workdir, self.verbose) as job:
             problem = GraphProblem(job, source, settings, y if self._uses_labels else {}, graph, 0)
+            refuse_negative(problem.overview.negative, options)
             start = self._start(problem, options.n_landmarks or source.shape[1])
             problem.uses_graph, problem.n_columns = bool(options.graph_weight), start.k
             self._identify(job, *problem.identity, source.dtype.str)

@@ -44,10 +44,10 @@ def _factor(problem: GraphProblem) -> float:
     return float(2.0 ** -np.clip(np.round(np.log2(size or 1)), -1000, 1000))
 
 
-def _refuse_negative(entry: tuple[int, int] | None, free: bool) -> None:
-    if entry:
+def refuse_negative(entry: tuple[int, int] | None, options: Options) -> None:
+    if entry and (options.free or options.multiplicative):
         row, column = entry
-        remedy = "CF, LCF or SLCF" if free else 'solver="cone"'
+        remedy = "CF, LCF or SLCF" if options.free else 'solver="cone"'
         raise ValueError(
             f"Negative values in data: X has one in row {row}, column {column} (counting from 0). "
             f"For signed data, use {remedy}."
@@ -112,8 +112,6 @@ def fit_factors(
     problem: GraphProblem, start: Start, options: Options
 ) -> tuple[dict[str, Any], dict[str, Any], dict[str, Any]]:
     """The per-row results, the state that new rows need, and the other fitted attributes."""
-    if options.free or options.multiplicative:
-        _refuse_negative(problem.overview.negative, options.free)
     job, rows, mean = problem.job, problem.ordered_rows, problem.overview.mean
     dtype = start.dtype
     model = Model(0, free=options.free, multiplicative=options.multiplicative, dtype=dtype)

@@ -3,6 +3,7 @@
 import anndata
 import numpy as np
 import pandas as pd
+import zarr
 from scipy import sparse
 
 from tests.samples import blobs
@@ -36,3 +37,10 @@ def assert_read(dataset, features=X, labels=y, names=ids):
         assert (column if column is None else column.compute().tolist()) == (
             expected if expected is None else list(expected)
         )
+
+
+def write_anndata_zarr(data, path, version):
+    """As `write_zarr` does, which in newer releases of anndata writes only format 3."""
+    data.strings_to_categoricals()
+    anndata.io.write_elem(zarr.open_group(path, mode="w", zarr_format=version), "/", data)
+    zarr.consolidate_metadata(path)

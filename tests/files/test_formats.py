@@ -5,7 +5,6 @@ import http.server
 import sys
 import threading
 
-import anndata
 import dask.dataframe as dd
 import fsspec
 import numpy as np
@@ -17,7 +16,17 @@ import zarr
 from scipy import sparse
 
 from scalefme import FME, SPDReduction, knn_graph, open_dataset
-from tests.files.tables import FEATURES, X, annotated, assert_read, codes, frame, ids, y
+from tests.files.tables import (
+    FEATURES,
+    X,
+    annotated,
+    assert_read,
+    codes,
+    frame,
+    ids,
+    write_anndata_zarr,
+    y,
+)
 from tests.oracles import assert_close
 from tests.samples import store
 from tests.spd.oracles import covariances
@@ -40,8 +49,7 @@ def vectors(kind):
 
 
 def anndata_zarr(path, matrix, version):
-    with anndata.settings.override(zarr_write_format=version):
-        annotated(matrix).write_zarr(path)
+    write_anndata_zarr(annotated(matrix), path, version)
 
 
 WRITERS = {

@@ -12,7 +12,7 @@ import zarr
 from fsspec.implementations.local import LocalFileSystem
 
 from scalefme import FME, load
-from tests.files.tables import FEATURES, X, annotated, codes, frame, ids, y
+from tests.files.tables import FEATURES, X, annotated, codes, frame, ids, write_anndata_zarr, y
 from tests.oracles import assert_close
 
 KNOWN = frame().query("label != ''")[["id", "label"]]
@@ -150,8 +150,7 @@ def test_row_numbers_do_not_pass_for_ids_and_the_input_is_not_replaced(run):
 def save(data, path):
     if path.endswith("h5ad"):
         return data.write_h5ad(path)
-    with anndata.settings.override(zarr_write_format=int(path[0])):
-        data.write_zarr(path)
+    write_anndata_zarr(data, path, int(path[0]))
 
 
 def read_anndata(path):
