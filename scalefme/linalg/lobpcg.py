@@ -19,6 +19,7 @@ from scalefme.linalg.pencils import lowest_pairs, orthonormal_basis
 
 _FIELDS = ("x", "Ax", "Vx")
 _PATIENCE = 10
+_SUSPECT_RISE = 30
 _LEAST_NOVELTY = 1e-9
 # Below this, residuals are rounding noise, and iterating on them would make the products drift.
 _LEAST_TOL = 1e-14
@@ -178,11 +179,16 @@ def lobpcg(
 
     last_true = np.inf
     while len(best.values) >= n_wanted:
-        stalled = 0
+        stalled, least = 0, error(current)
         # The slower the problem has proved, the longer its residual may rise before it falls.
         while error(best) > 1 and iteration < max_iter and stalled < _PATIENCE + iteration / 3:
             current = solver.measure(solver.step(current))
             iteration += 1
+            if error(current) > _SUSPECT_RISE * least:
+                # Drifting products would soon pass for lower eigenvalues, and displace the best.
+                current = solver.measure(solver.refresh(current))
+                least = np.inf
+            least = min(least, error(current))
             if len(current.values) < len(best.values):
                 break
             gain = best.values[:n_wanted].sum() - current.values[:n_wanted].sum()

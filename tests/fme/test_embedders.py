@@ -251,3 +251,13 @@ def test_iterations_on_fashion_mnist():
 def test_components_that_only_tell_pieces_apart_are_pointed_out():
     with pytest.warns(UserWarning, match="2 of the 3 components"):
         SpectralRegression(n_components=3).fit(blobs(spread=50)[0])
+
+
+@pytest.mark.filterwarnings("ignore:LOBPCG stopped")
+@pytest.mark.parametrize("seed", range(3))
+def test_a_tolerance_below_rounding_keeps_the_right_vectors(seed):
+    X, _, _ = blobs(spread=0.7)
+    M, H = oracles.laplacian(knn_graph(X).to_scipy()), oracles.centering(len(X))
+    expected = linalg.eigvalsh(X.T @ M @ X + 1e-3 * np.eye(X.shape[1]), X.T @ H @ X)[:3]
+    stiff = FMEU(n_components=3, mu=1e-3, gamma=1e9, tol=1e-11, max_iter=40, random_state=seed)
+    assert_close(stiff.fit(X).eigenvalues_, expected, 1e-4)
