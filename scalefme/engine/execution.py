@@ -29,6 +29,7 @@ class _Submission:
         self.placement: dict[str, list[str]] = defaultdict(list)
         self.keys: dict[Node, str] = {}
         self.keep: dict[str, Node] = {}
+        self.places: set[float | None] = set()
         self.fetch = [self._add(node) for node in fetch]
         self.keep |= {self._add(node): node for node in keep if node.result is None}
         self.keys.clear()
@@ -52,6 +53,7 @@ class _Submission:
             name = getattr(node.function, "__name__", "task").strip("_")
             key = f"{name}-{self.token}{len(self.graph):08x}"
             self.graph[key] = Task(key, single_threaded, node.function, *args)
+            self.places.add(node.place)
             if worker := self._home(node)[1]:
                 self.placement[key] = [worker]
             if node.resident:
@@ -78,9 +80,10 @@ class _Submission:
         if meter:
             meter.expect(sum(isinstance(task, Task) for task in self.graph.values()))
             callbacks = [(None, None, None, lambda *_: meter.advance(), None)]
-        values = dask.threaded.get(
-            self.graph, keys, num_workers=local_threads(), callbacks=callbacks
-        )
+        # One partition's tasks wait for each other, so handing them to threads only costs time.
+        one_partition = len(self.places) == 1 and None not in self.places
+        run = dask.get if one_partition else dask.threaded.get
+        values = run(self.graph, keys, num_workers=local_threads(), callbacks=callbacks)
         self._remember({key: DataNode(key, value) for key, value in zip(keys, values, strict=True)})
         return list(values[: len(self.fetch)])
 
