@@ -38,6 +38,11 @@ def active_client() -> Any:
         return None
 
 
+def worker_count() -> int:
+    client = active_client()
+    return setting("workers") or max(1, len(client.nthreads()) if client else 1)
+
+
 def local_threads() -> int:
     return dask.config.get("num_workers", None) or CPU_COUNT
 

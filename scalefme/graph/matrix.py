@@ -1,8 +1,4 @@
-"""A symmetric matrix on the graph, cut into partitions, and its products by halo exchange.
-
-Each partition publishes its boundary rows, those with an edge that leaves it, as one packet. A
-product therefore costs two tasks a partition, however many partitions there are.
-"""
+"""A symmetric matrix on the graph, cut into partitions."""
 
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -10,11 +6,11 @@ from functools import cached_property
 import numpy as np
 from scipy import sparse
 
-from scalefme.engine.execution import gather, map_reduce
+from scalefme.engine.execution import map_reduce
 from scalefme.engine.shards import Sharded
-from scalefme.engine.shuffle import range_of
 from scalefme.engine.tables import Matrix, Table
-from scalefme.engine.tasks import Blocks, Inline, Node, fuse_blocks, map_blocks
+from scalefme.engine.tasks import Blocks, fuse_blocks, map_blocks
+from scalefme.graph.halo import Exchange
 from scalefme.graph.products import product
 
 
@@ -50,28 +46,6 @@ def split_partition(table: Table, start: int, laplacian: bool) -> Table:
     }
 
 
-def _senders(part: Table, bounds: np.ndarray) -> list[int]:
-    return np.unique(range_of(part["halo"], bounds)).tolist()
-
-
-def _boundary_positions(part: Table, start: int) -> np.ndarray:
-    return part["boundary"] + start
-
-
-def _locate(part: Table, *boundaries: np.ndarray) -> list[np.ndarray]:
-    """Where in each sender's packet this partition's halo rows are."""
-    return [np.flatnonzero(np.isin(rows, part["halo"], assume_unique=True)) for rows in boundaries]
-
-
-def _publish(part: Table, x: np.ndarray) -> np.ndarray:
-    return x.take(part["boundary"], axis=0)
-
-
-def _unpack(x: np.ndarray, picks: list[np.ndarray], *packets: np.ndarray) -> np.ndarray:
-    parts = (packet.take(rows, axis=0) for packet, rows in zip(packets, picks, strict=True))
-    return np.concatenate([x[:0], *parts])
-
-
 def _multiply(part: Table, x: np.ndarray, halo: np.ndarray) -> np.ndarray:
     return product(part, part["diagonal"], x, halo)
 
@@ -103,8 +77,7 @@ class GraphMatrix:
     bounds: np.ndarray
     parts: Blocks
     kind: str  # "unnormalized" or "normalized" for a Laplacian, and otherwise "general"
-    _senders: list[list[int]]
-    _picks: Blocks
+    _exchange: Exchange
     unnormalized: "GraphMatrix | None" = None
 
     @classmethod
@@ -116,24 +89,12 @@ class GraphMatrix:
     def of_blocks(cls, blocks: Blocks, bounds: np.ndarray, laplacian: bool) -> "GraphMatrix":
         starts = Blocks(bounds[:-1].tolist())
         parts = map_blocks(split_partition, blocks, starts, laplacian).pinned().cached()
-        senders = gather(_senders, parts, bounds)
-        boundaries = map_blocks(_boundary_positions, parts, starts).items
-        picks = Blocks(
-            Node(_locate, part, *(boundaries[sender] for sender in sending)).cached()
-            for part, sending in zip(parts, senders, strict=True)
-        )
-        return cls(bounds, parts, "unnormalized" if laplacian else "general", senders, picks)
+        kind = "unnormalized" if laplacian else "general"
+        return cls(bounds, parts, kind, Exchange.plan(parts, bounds))
 
     def halo(self, x: Blocks) -> Blocks:
-        """For each partition, the rows of `x` outside it that it has edges to.
-
-        `x` is used more than once, so it should not be a fused computation.
-        """
-        packets = map_blocks(_publish, self.parts, x).items
-        return Blocks(
-            Inline(_unpack, block, picks, *(packets[sender] for sender in sending))
-            for block, picks, sending in zip(x, self._picks, self._senders, strict=True)
-        )
+        """For each partition, the rows of `x` outside it that it has edges to."""
+        return self._exchange.halo(x)
 
     def multiply(self, x: Blocks) -> Blocks:
         return fuse_blocks(_multiply, self.parts, x, self.halo(x))

@@ -1,7 +1,6 @@
 """How time, memory, tasks and traffic grow, on a generated manifold of 32 features."""
 
 import tempfile
-import warnings
 from collections import Counter
 from pathlib import Path
 from unittest import mock
@@ -55,74 +54,55 @@ def growth():
     )
 
 
-def count_traffic(fit, n_workers):
-    """Tasks, and the bytes that would cross between workers were there one for each partition."""
-    totals, add, run = Counter(), execution._Submission._add, dask.threaded.get
-    homes = {}
+def count_traffic(model, *data, worker_counts, **options):
+    """Fit. Gives the second iteration's tasks, and the bytes that would cross between workers."""
+    totals, places, finished = Counter(), {}, []
+    add, run = execution._Submission._add, dask.threaded.get
 
     def add_and_place(submission, node):
         key = add(submission, node)
-        homes[key] = None if node.place is None else int(node.place * n_workers)
+        places[key] = node.place
         return key
 
     def run_and_count(graph, keys, **options):
-        tasks = {key: task for key, task in graph.items() if isinstance(task, Task)}
-        sizes = dict(zip(tasks, map(sizeof, run(graph, list(tasks), **options)), strict=True))
-        moves = {
-            (d, homes[key])
-            for key, task in tasks.items()
-            for d in task.dependencies
-            if d in tasks and homes[d] != homes[key]
-        }
-        totals.update(
-            tasks=len(tasks),
-            sent=sum(sizes[d] for d in {d for d, _ in moves}),
-            received=sum(sizes[d] for d, _ in moves),
-        )
+        if finished == [1]:
+            tasks = {key: task for key, task in graph.items() if isinstance(task, Task)}
+            sizes = dict(zip(tasks, map(sizeof, run(graph, list(tasks), **options)), strict=True))
+            totals["tasks"] += len(tasks)
+            for count in worker_counts:
+                homes = {key: places[key] and int(places[key] * count) for key in tasks}
+                moves = {
+                    (source, homes[key])
+                    for key, task in tasks.items()
+                    for source in task.dependencies & tasks.keys()
+                    if homes[source] != homes[key]
+                }
+                totals[count] += sum(sizes[source] for source, _ in moves)
         return run(graph, keys, **options)
 
     with (
         mock.patch.object(execution._Submission, "_add", add_and_place),
         mock.patch("dask.threaded.get", run_and_count),
+        mock.patch("scalefme.linalg.pcg.report_iteration", lambda n, _: finished.append(n)),
     ):
-        fit()
+        model.fit(*data, **options)
     return totals
 
 
 @main.command()
 def traffic():
     """One PCG iteration on 1,000,000 rows and 10 classes."""
-    with tempfile.TemporaryDirectory() as folder, warnings.catch_warnings(action="ignore"):
+    with tempfile.TemporaryDirectory() as folder:
         group = zarr.open(write_manifold(f"{folder}/data.zarr", 1_000_000, 32), mode="r")
         X, y = group["X"][:], group["y"][:]
-        graph = knn_graph(X)
-        FME(mu=1e-3, gamma=1, max_iter=1).fit(X, y, graph=graph)
-        header(
-            "Partitions",
-            "Tasks",
-            "Tasks a partition",
-            "Published, MB",
-            "Received, MB",
-            "Iterations to converge",
-        )
-        for count in (4, 16, 64, 256):
-            with dask.config.set({"scalefme.partitions": count}):
-                one, two = (
-                    count_traffic(
-                        lambda n=n: FME(mu=1e-3, gamma=1, max_iter=n).fit(X, y, graph=graph), count
-                    )
-                    for n in (1, 2)
-                )
-                n_iter = FME(mu=1e-3, gamma=1).fit(X, y, graph=graph).n_iter_
-            cost = two - one
-            row(
-                count,
-                cost["tasks"],
-                cost["tasks"] / count,
-                cost["sent"] / 1e6,
-                cost["received"] / 1e6,
-                n_iter,
-            )
+        graph, model = knn_graph(X), FME(mu=1e-3, gamma=1)
+        header("Partitions", "Tasks", "Workers", "MB", "MB with a worker each", "Iterations")
+        for count, workers in ((4, 4), (16, 8), (64, 16), (256, 32)):
+            # More workers than these would get the same packets, as `graph.halo` joins them.
+            with dask.config.set({"scalefme.partitions": count, "scalefme.workers": workers}):
+                cost = count_traffic(model, X, y, graph=graph, worker_counts={workers, count})
+            megabytes = (round(cost[n] / 1e6) for n in (workers, count))
+            row(count, cost["tasks"], workers, *megabytes, model.n_iter_)
 
 
 @main.command()

@@ -1,3 +1,4 @@
+import dask
 import numpy as np
 import pytest
 from hypothesis import given
@@ -30,11 +31,13 @@ def joined(blocks):
     count=st.integers(1, 9),
     width=st.integers(1, 35),
     density=st.floats(0, 0.5),
+    workers=st.integers(1, 9),
 )
-def test_products_by_halo_exchange_match_dense(n, count, width, density):
+def test_products_by_halo_exchange_match_dense(n, count, width, density, workers):
     S = sparse.random_array((n, n), density=density, rng=0, format="csr")
     S, x = S + S.T, np.random.default_rng(0).normal(size=(n, width))
-    matrix, cuts = partitioned(S, count)
+    with dask.config.set({"scalefme.workers": workers}):
+        matrix, cuts = partitioned(S, count)
     product = joined(matrix.multiply(Blocks(np.split(x, cuts))))
     np.testing.assert_allclose(product, oracles.laplacian(S) @ x, atol=1e-12)
 

@@ -1,0 +1,52 @@
+"""What the halo exchange sends. Its values are tested through the products."""
+
+import numpy as np
+import pytest
+from scipy import sparse
+
+from scalefme.engine.cluster import even_bounds
+from scalefme.engine.execution import compute
+from scalefme.engine.shards import Sharded
+from scalefme.engine.tasks import Blocks, Node
+from scalefme.graph.matrix import GraphMatrix
+
+N = 1920
+# No locality: each partition has edges to nearly all others, and needs few rows of each.
+S = sparse.random_array((N, N), density=2 / N, rng=0, format="csr")
+S = S + S.T
+
+
+def exchange(n_parts):
+    """Each partition's halo of the row numbers, and the tasks that it reads packets from."""
+    bounds = even_bounds(N, n_parts)
+    matrix = GraphMatrix.partition(Sharded.of({"S": S}), bounds, laplacian=True)
+    halos = matrix.halo(Blocks(np.split(np.arange(N), bounds[1:-1])))
+    return halos, [
+        [a for a in halo.args if isinstance(a, Node) and not a.resident] for halo in halos
+    ]
+
+
+def outside_neighbors(first, last):
+    return np.setdiff1d(S[first:last].indices, np.arange(first, last))
+
+
+@pytest.mark.parametrize(("n_parts", "n_workers"), [(4, 4), (12, 2), (24, 6), (64, 16)])
+def test_a_worker_receives_just_the_rows_that_it_needs_once(configure, n_parts, n_workers):
+    configure(workers=n_workers)
+    _, packets = exchange(n_parts)
+    each, rows = n_parts // n_workers, N // n_workers
+    for worker in range(n_workers):
+        read = {p for own in packets[worker * each : (worker + 1) * each] for p in own}
+        received = compute(*(p for p in read if int(p.place * n_workers) != worker))
+        expected = outside_neighbors(worker * rows, (worker + 1) * rows)
+        np.testing.assert_array_equal(np.sort(np.concatenate(received)), expected)
+
+
+@pytest.mark.parametrize("n_parts", [16, 128])
+def test_packets_grow_with_the_partitions_even_with_a_worker_for_each(configure, n_parts):
+    configure(workers=n_parts)
+    halos, packets = exchange(n_parts)
+    assert len({packet for own in packets for packet in own}) <= 5 * n_parts
+    rows = N // n_parts
+    for index, halo in enumerate(compute(*halos.detached())):
+        np.testing.assert_array_equal(halo, outside_neighbors(index * rows, (index + 1) * rows))
