@@ -73,6 +73,17 @@ def sweep(
     return V, moving
 
 
+def descend(V: np.ndarray, G: np.ndarray, R: np.ndarray, stride: float) -> np.ndarray:
+    """A few sweeps. Their move is made `stride` times as long in rows where O does not rise."""
+    swept = sweep(V, G, R, SWEEPS)[0]
+    if stride == 1:
+        return swept
+    far = np.maximum(V + stride * (swept - V), 0)
+    worse = np.einsum("ij,ij->i", far - V, (far + V) @ G - 2 * R) > 0
+    far[worse] = swept[worse]
+    return far
+
+
 def rescale(values: np.ndarray, top: np.ndarray, bottom: np.ndarray, dtype: type) -> np.ndarray:
     """A multiplicative update. An epsilon in `bottom` would tie the result to the units of X."""
     new = np.divide(values * top, bottom, out=values.astype(np.float64), where=bottom > 0)
@@ -88,7 +99,7 @@ def update_codes(model: Model, rows: Table, P: np.ndarray, G: np.ndarray) -> np.
         bottom = V @ G + alpha / 2 * (e[:, None] + np.diag(G)) + own
         return rescale(V, (1 + alpha) * P + others, bottom, model.dtype)
     if not lam:
-        return sweep(V, G, model.targets(P, e, G), SWEEPS)[0]
+        return descend(V, G, model.targets(P, e, G), model.stride)
     # M is at most twice its diagonal. That bound lets all rows move at once without O rising.
     return sweep(V, G, model.targets(P, e, G) + own + others, SWEEPS, 2 * lam * rows["degree"])[0]
 

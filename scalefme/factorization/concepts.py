@@ -6,7 +6,7 @@ import numpy as np
 from scipy.optimize import nnls
 
 from scalefme.engine.tables import Table
-from scalefme.factorization.codes import SWEEPS, rescale, sweep
+from scalefme.factorization.codes import SWEEPS, descend, rescale
 from scalefme.factorization.model import Model
 
 _MOST_CANDIDATES = 96
@@ -23,8 +23,9 @@ def free_concepts(model: Model, U: np.ndarray, sums: Table) -> Table:
     H, targets = sums["H"], (1 + model.alpha) * sums["B"]
     if model.multiplicative:
         return {"U": rescale(U, targets, H @ U, model.dtype)}
+    new = descend(U.T, H, targets.T, model.stride).T
     # A concept that no row uses is kept, since a later step may use it.
-    return {"U": np.where(np.diag(H)[:, None] > 0, sweep(U.T, H, targets.T, SWEEPS)[0].T, U)}
+    return {"U": np.where(np.diag(H)[:, None] > 0, new, U)}
 
 
 def _best_mixture(points: np.ndarray, mixture: np.ndarray, target: np.ndarray) -> np.ndarray:

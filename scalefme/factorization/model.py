@@ -27,6 +27,7 @@ class Model:
     factor: float = 1.0
     total_squares: float = 0.0  # E
     dtype: type = np.float64  # of products with X, and of per-row state
+    stride: float = 1.0  # over-relaxation of the steps
 
     def targets(self, P: np.ndarray, e: np.ndarray, G: np.ndarray) -> np.ndarray:
         """R, such that a row's code v minimises vGv' - 2 v.r. P is XU', and G is UU'."""

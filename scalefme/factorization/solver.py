@@ -21,6 +21,9 @@ _WINDOW = 5
 # Below this share of E, float32 products leave too few digits of O to see whether it falls.
 _LEAST_FLOAT32_OBJECTIVE = 1e-3
 _MOST_ERASED = 0.05
+# Over-relaxing both V and a free U saves two thirds of the iterations. From a random start, the
+# first steps are long already.
+_STRIDE, _PLAIN_ITERATIONS = 1.7, 3
 
 
 def _share(
@@ -96,7 +99,7 @@ class Solver:
         self, rows: Blocks, start: Node, *, tol: float, max_iter: int, checkpoints: Checkpoints
     ) -> Factors:
         """`start` holds the first "U" and "Z", and an empty "objective"."""
-        solver, model = self, self.model
+        model = self.model
         rows, shared = self._conclude(rows.detached(), start, start, None)
         if resumed := checkpoints.resume(Blocks([*rows, shared])):
             *parts, shared = resumed[0]
@@ -107,7 +110,10 @@ class Solver:
             if len(history):
                 report_iteration(len(history), fall)
                 if history[-1] < _LEAST_FLOAT32_OBJECTIVE * model.total_squares:
-                    solver = replace(self, model=replace(model, dtype=np.float64))
+                    model = replace(model, dtype=np.float64)
+            if model.free and not model.lam and len(history) >= _PLAIN_ITERATIONS:
+                model = replace(model, stride=_STRIDE)
+            solver = replace(self, model=model)
             # Multiplicative updates crawl at first, which looks like convergence.
             if len(history) >= max_iter or (tol and fall <= tol and not model.multiplicative):
                 break

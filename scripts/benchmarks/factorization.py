@@ -127,7 +127,7 @@ def plots(folder, draws):
 
 def time_to_reach(target, model, X, y=None):
     """The seconds of a whole fit that stops at the first iteration within `target`, if any does."""
-    history = model.set_params(max_iter=300, tol=1e-6).fit(X, y).objective_
+    history = model.set_params(max_iter=300, tol=1e-8).fit(X, y).objective_
     if history[-1] > target:
         return np.inf, "never"
     n_iter = int(np.argmax(history <= target)) + 1
@@ -148,8 +148,11 @@ def speed():
     for solver in ("cd", "mu"):
         seconds, peer = timed(decomposition.NMF(10, solver=solver, random_state=0).fit, X)
         error = ((X - peer.transform(X) @ peer.components_) ** 2).sum(dtype=np.float64)
-        ours, n_iter = time_to_reach(error, NMF(n_components=10), X)
-        row(f"scikit-learn's NMF, {solver}", seconds, peer.n_iter_, ours, n_iter, seconds / ours)
+        # Another start may end in another local minimum.
+        for seed in range(5):
+            ours, n_iter = time_to_reach(error, NMF(n_components=10, random_state=seed), X)
+            goal = f"scikit-learn's NMF, {solver}; our start {seed}"
+            row(goal, seconds, peer.n_iter_, ours, n_iter, seconds / ours)
 
 
 @main.command()

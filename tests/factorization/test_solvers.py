@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 from scipy import linalg, sparse
 from scipy.optimize import nnls
 from sklearn import decomposition
+from sklearn.datasets import load_digits
 from sklearn.exceptions import ConvergenceWarning
 
 from scalefme import CCF, CF, LCCF, LCF, NLCF, NMF, SLCF, knn_graph
@@ -138,6 +139,17 @@ def test_cone_beats_200_multiplicative_iterations_within_15():
     slow = SLCF(solver="mu", **options).fit(X, y)
     assert slow.n_iter_ == 200
     assert SLCF(max_iter=15, **options).fit(X, y).objective_[-1] < slow.objective_[-1]
+
+
+def test_over_relaxation_halves_the_iterations_to_a_stationary_nmf(monkeypatch):
+    X = load_digits().data
+    fast = NMF(n_components=6, tol=1e-10).fit(X)
+    V, U = fast.embedding_, fast.components_
+    # At a minimum, each entry is 0 or its gradient is.
+    gradient = V.T @ (V @ U - X) / (V**2).sum(axis=0)[:, None]
+    assert np.abs(np.minimum(U, gradient)).max() < 1e-4
+    monkeypatch.setattr("scalefme.factorization.solver._STRIDE", 1)
+    assert 2 * fast.n_iter_ < NMF(n_components=6, tol=1e-10).fit(X).n_iter_
 
 
 def test_many_concepts_lose_nothing_by_screening_their_candidates(monkeypatch):
