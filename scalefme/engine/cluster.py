@@ -4,6 +4,7 @@ import math
 import sys
 from contextlib import suppress
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import dask.config
@@ -14,6 +15,7 @@ from dask.system import CPU_COUNT
 from scalefme.engine.workers import wait_for_workers
 
 _MIB = 2**20
+_CGROUP = Path("/sys/fs/cgroup")
 # Below this many rows a partition's work costs less than scheduling it.
 _LEAST_PARTITION_ROWS = 8192
 # Above this many entries, one solver vector's temporaries crowd a worker.
@@ -55,6 +57,15 @@ def threads_here() -> int:
     return local_threads()
 
 
+def _memory_here() -> int:
+    """The machine's, or the container's. `distributed` knows this too, but is slow to import."""
+    limits = [psutil.virtual_memory().total]
+    for name in ("memory.max", "memory/memory.limit_in_bytes"):
+        with suppress(OSError, ValueError):
+            limits.append(int((_CGROUP / name).read_text()))
+    return min(limits)
+
+
 def even_bounds(n_rows: int, count: int) -> np.ndarray:
     """The edges of `count` ranges of nearly equal length, none of them empty."""
     count = max(1, min(count, n_rows))
@@ -69,7 +80,7 @@ class Resources:
     @classmethod
     def available(cls) -> "Resources":
         client = active_client()
-        machine = psutil.virtual_memory().total
+        machine = _memory_here()
         if client is None:
             return cls(local_threads(), machine / 2 / local_threads())
         wait_for_workers(client)

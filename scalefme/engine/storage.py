@@ -53,10 +53,12 @@ def reaching(url: Any) -> Iterator[None]:
     except Exception as error:
         if not str(url).startswith("s3://") or isinstance(error, ImportError):
             raise
-        raise OSError(
+        named = OSError(
             f"Cannot use {url}: {str(error).rstrip('.')}. Check the bucket's name, and "
             "AWS_ACCESS_KEY_ID, AWS_SECRET_ACCESS_KEY and AWS_ENDPOINT_URL in the environment."
-        ) from None
+        )
+        named.errno = getattr(error, "errno", None)  # tells a busy store from a wrong name
+        raise named from None
 
 
 def exists(url: Any) -> bool:

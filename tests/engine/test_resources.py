@@ -1,0 +1,16 @@
+import psutil
+import pytest
+
+from scalefme.engine import cluster
+
+
+@pytest.mark.parametrize("name", ["memory.max", "memory/memory.limit_in_bytes"])
+@pytest.mark.parametrize("limit", ["1000000000", "max"])
+def test_a_container_is_planned_for_by_its_own_memory(monkeypatch, tmp_path, name, limit):
+    (tmp_path / "memory").mkdir()
+    (tmp_path / name).write_text(f"{limit}\n")
+    monkeypatch.setattr(cluster, "_CGROUP", tmp_path)
+    monkeypatch.setattr(cluster, "active_client", lambda: None)
+    resources = cluster.Resources.available()
+    memory = psutil.virtual_memory().total if limit == "max" else 1e9
+    assert resources.threads * resources.thread_memory == pytest.approx(memory / 2)
