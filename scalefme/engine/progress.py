@@ -37,7 +37,9 @@ class Meter:
 
     def iterated(self, iteration: int, residual: float) -> None:
         self.counts_tasks = False
-        self.status = f"iteration {iteration}, residual {residual:.1e}"
+        self.status = f"iteration {iteration}"
+        if residual != math.inf:  # the rules that look back several iterations have none at first
+            self.status += f", residual {residual:.1e}"
         self._bar.bar_format = "{desc} [{elapsed}]"
         self._bar.set_description_str(f"{self._name}: {self.status}")
         self._log(self.status)
