@@ -27,7 +27,7 @@ class SearchCosts:
         if sparse.issparse(sample):
             shares = np.bincount(sample.indices) / sample.shape[0]
             entries = shares.sum()
-            pair = 6e-9 * (1 + shares @ shares)
+            pair = 1.6e-9 * (1.5 + shares @ shares)
             # Its sparse kernels are compiled anew in every process.
             return cls(method, k, pair, k * (5e-6 + 1.7e-6 * entries), 20, 3e-6 + 1e-7 * entries)
         width, entry = sample.shape[1], 1.4e-11 if HAS_WIDE_VECTORS else 2.6e-11

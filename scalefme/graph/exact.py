@@ -9,7 +9,7 @@ from scipy import sparse
 from scalefme.engine.kernels import frozen, kernel
 from scalefme.engine.lanes import HAS_WIDE_VECTORS
 from scalefme.engine.matmul import panels_of, row_products, shift_and_scale
-from scalefme.engine.tables import Matrix, Table, dense
+from scalefme.engine.tables import Matrix, Table
 
 MISSING = -1
 _TILE = 512
@@ -107,11 +107,42 @@ def _offer_tile(
                         limits[j] = distances[left + j, last]
 
 
+@kernel
+def _sparse_products(rows: tuple, postings: tuple, out: np.ndarray) -> None:
+    """Both are CSR. Indices are unsigned, which spares numba a check of each one's sign."""
+    values, columns, starts = rows
+    weights, others, first = postings
+    for i in range(len(out)):
+        line = out[i]
+        for j in range(len(line)):
+            line[j] = 0
+        for entry in range(starts[i], starts[i + 1]):
+            value, column = values[entry], columns[entry]
+            for posting in range(first[column], first[column + 1]):
+                line[others[posting]] += value * weights[posting]
+
+
+def _sparse_multiplier(rows: Matrix) -> Callable[[Matrix, bool], np.ndarray]:
+    """SciPy would build a sparse product first, although hardly any of it is zero."""
+
+    def parts(A: Matrix) -> tuple:
+        return frozen(A.data), A.indices.astype(np.uint32), A.indptr.astype(np.uint64)
+
+    postings, buffer = parts(rows.T.tocsr()), np.empty((_SPARSE_TILE, rows.shape[0]), rows.dtype)
+
+    def multiply(A: Matrix, _: bool) -> np.ndarray:
+        _sparse_products(parts(A.tocsr()), postings, buffer[: A.shape[0]])
+        return buffer[: A.shape[0]]
+
+    return multiply
+
+
 def _multiplier(rows: Matrix) -> Callable[[Matrix, bool], np.ndarray]:
     """A function that gives A @ rows' or, when told so, at least its part above the diagonal."""
-    if sparse.issparse(rows) or rows.dtype != np.float32 or not HAS_WIDE_VECTORS:
-        right = rows.T.tocsr() if sparse.issparse(rows) else rows.T
-        return lambda A, _: np.ascontiguousarray(dense(A @ right))
+    if sparse.issparse(rows):
+        return _sparse_multiplier(rows)
+    if rows.dtype != np.float32 or not HAS_WIDE_VECTORS:
+        return lambda A, _: np.ascontiguousarray(A @ rows.T)
     panels = panels_of(rows)
 
     def multiply(A: np.ndarray, upper: bool) -> np.ndarray:

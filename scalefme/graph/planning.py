@@ -2,6 +2,7 @@
 
 import math
 import warnings
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,6 +14,7 @@ from scalefme.engine.cluster import setting
 from scalefme.engine.job import Job
 from scalefme.graph.cells import MOST_COPIES, Projection, count_members, rank_cells, within_reach
 from scalefme.graph.costs import SearchCosts
+from scalefme.graph.crossing import GRID_SIDES, line_sizes
 from scalefme.graph.exact import MISSING
 from scalefme.graph.probes import N_PROBES, search_probes
 from scalefme.graph.settings import GraphSettings
@@ -31,6 +33,7 @@ class _Cut(NamedTuple):
     reach: float
     coverage: float
     seconds: float
+    grid_side: int = 0  # if `crossing` lines are searched, and the cells only order the rows
 
     @property
     def rank(self) -> tuple[float, float]:
@@ -134,7 +137,16 @@ class _Planner:
                 points, count, self.k + 1, max(most, 4 * self.k), self.settings.seed
             )
             cuts.append(self.cheapest_overlap(centers, points, pairs))
-        return min(cuts, key=lambda cut: cut.rank)
+        best = min(cuts, key=lambda cut: cut.rank)
+        if best.coverage >= _WANTED_COVERAGE:
+            return best
+        return min(self.grids(best.centers), key=lambda cut: cut.rank, default=best)
+
+    def grids(self, centers: np.ndarray) -> Iterator[_Cut]:
+        for side in GRID_SIDES:
+            sizes = line_sizes(len(self.rows), side)
+            if 2 * (self.k + side) < sizes[0] <= self.most_rows:
+                yield _Cut(centers, 1, 1, self.costs.total(sizes, self.job.resources.threads), side)
 
 
 def plan_cells(job: Job, rows: Rows, survey: Survey, settings: GraphSettings) -> dict[str, Any]:
@@ -154,6 +166,7 @@ def plan_cells(job: Job, rows: Rows, survey: Survey, settings: GraphSettings) ->
         points = projection(survey.sample)
         pairs = np.concatenate([points[chosen, None], nearest.points], axis=1)
         cut = planner.choose(points, pairs)
+        plan["grid_side"] = cut.grid_side
         plan["cells"] = projection.to_table() | {
             "centers": cut.centers,
             "reach": np.array([cut.reach]),

@@ -18,6 +18,7 @@ from scalefme.engine.tables import Matrix, Table, concatenate
 from scalefme.engine.tasks import Blocks, fuse_blocks
 from scalefme.graph.cells import MOST_COPIES, Projection, count_members, rank_cells, within_reach
 from scalefme.graph.costs import SearchCosts
+from scalefme.graph.crossing import line_sizes, lines_through
 from scalefme.graph.descent import descent_neighbors
 from scalefme.graph.exact import (
     MISSING,
@@ -71,10 +72,13 @@ class _Schedule(NamedTuple):
     first_part: np.ndarray  # of each cell
     task: np.ndarray  # of each part
     descent: np.ndarray  # of each part
+    grid_side: int
 
     @classmethod
-    def of(cls, job: Job, rows: Rows, sizes: np.ndarray, most_rows: int, costs: SearchCosts) -> Any:
-        threads = job.resources.threads
+    def of(cls, job: Job, rows: Rows, sizes: np.ndarray, plan: dict, costs: SearchCosts) -> Any:
+        threads, most_rows = job.resources.threads, plan["most_rows"]
+        if side := plan.get("grid_side", 0):
+            sizes = line_sizes(len(rows), side)
         # The planner only estimates sizes, so a cell may pass its limit a little.
         parts = np.where(sizes > 1.5 * most_rows, -(-sizes // most_rows), 1)
         sizes = np.repeat(sizes // parts, parts)
@@ -87,12 +91,14 @@ class _Schedule(NamedTuple):
             full = held + sizes[part] > task_rows or spent > share
             task[part] = task[part - 1] + full
             held, spent = (0, 0.0) if full else (held, spent)
-        return cls(parts, np.cumsum(parts) - parts, task, costs.by_descent(sizes, threads))
+        return cls(parts, np.cumsum(parts) - parts, task, costs.by_descent(sizes, threads), side)
 
     def parts_of(self, table: Table) -> tuple[np.ndarray, np.ndarray]:
         """Every pair of a row of `table` and a part that it belongs to."""
-        rows, slots = np.nonzero(table["cells"] != MISSING)
-        cells = table["cells"][rows, slots]
+        side = self.grid_side
+        cells = lines_through(table["position"], side) if side else table["cells"]
+        rows, slots = np.nonzero(cells != MISSING)
+        cells = cells[rows, slots]
         return rows, self.first_part[cells] + table["position"][rows] % self.parts[cells]
 
 
@@ -174,7 +180,7 @@ def search_neighbors(
     settings: GraphSettings,
 ) -> Sharded:
     """Each row's list, by position: its "row", "neighbors", "neighbor_rows" and "squares"."""
-    schedule = _Schedule.of(job, rows, assigned["sizes"], plan["most_rows"], costs)
+    schedule = _Schedule.of(job, rows, assigned["sizes"], plan, costs)
     table, k = rows.table, plan["k"]
     bounds = job.resources.shard_bounds(len(rows), 64 * k)
     copies, lists = scratch.child("copies"), scratch.child("lists")

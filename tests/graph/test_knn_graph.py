@@ -9,6 +9,8 @@ from sklearn.neighbors import NearestNeighbors
 
 import scalefme
 from scalefme import knn_graph
+from scalefme.graph.cells import MOST_COPIES
+from scalefme.graph.crossing import GRID_SIDES, line_sizes, lines_through
 from tests.oracles import assert_close, dense
 from tests.samples import blobs, real, sheet, sparse_blobs, store
 
@@ -136,6 +138,25 @@ def test_graph_does_not_depend_on_the_chunks(configure, tmp_path):
     configure(shard_rows=1000)
     for source in (X, da.from_array(X, chunks=(500, 5)), store(tmp_path / "d.zarr", 400, X=X)):
         assert abs(knn_graph(source).to_scipy() - expected).max() < 1e-12
+
+
+@pytest.mark.parametrize("q", GRID_SIDES)
+def test_two_rows_share_one_line_of_the_grid_unless_on_one_point(q):
+    lines = lines_through(np.arange(2 * q * q), q)
+    shared = (lines[:, None, :, None] == lines[None, :, None, :]).sum(axis=(2, 3))
+    np.testing.assert_array_equal(shared, 1 + q * np.tile(np.eye(q * q), (2, 2)))
+    np.testing.assert_array_equal(np.bincount(lines.ravel()), line_sizes(len(lines), q))
+    assert lines.shape[1] <= MOST_COPIES
+
+
+@pytest.mark.parametrize(("cell_rows", "as_given"), [(300, np.asarray), (500, sparse.csr_array)])
+def test_data_that_no_cut_suits_is_exact(anywhere, configure, cell_rows, as_given):
+    configure(cell_rows=cell_rows, shard_rows=777)
+    X = np.random.default_rng(0).normal(size=(2003, 200))
+    X = as_given(X * (X > 1))
+    graph = knn_graph(X)
+    assert graph.recall == 1
+    assert_exact(graph, X)
 
 
 def test_low_recall_is_measured_and_warns(configure):
