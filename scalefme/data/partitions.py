@@ -25,11 +25,11 @@ def _load(part: list) -> list[Matrix]:
     return [X for _, X in matrices(part)]
 
 
-def partition_rows(job: Job, rows: Rows, bounds: np.ndarray) -> Blocks:
-    """For each range of rows, what `matrices` reads."""
+def partition_rows(job: Job, rows: Rows, bounds: np.ndarray, state_bytes: int = 0) -> Blocks:
+    """For each range of rows, what `matrices` reads. The solver needs `state_bytes` a row."""
     table = rows.table.recut(np.union1d(rows.table.bounds, bounds))
     cuts = np.searchsorted(table.bounds, bounds)
     shards = Blocks(list(table.shards[first:last]) for first, last in pairwise(cuts))
-    if job.resources.holds(len(rows) * rows.row_bytes):
+    if job.resources.holds(len(rows) * rows.row_bytes, len(rows) * state_bytes):
         return map_blocks(_load, shards).pinned().cached()
     return fuse_blocks(list, shards).pinned()

@@ -13,7 +13,8 @@ from scalefme.engine.progress import say
 from scalefme.engine.shards import Sharded
 from scalefme.engine.tasks import Blocks
 
-_SECONDS = 120
+_LEAST_SECONDS = 120
+_WORK_TO_SAVING = 20  # so that a large state is not saved as often as a small one
 
 
 def _reopen(kept: Sharded, like: Blocks) -> Blocks:
@@ -29,7 +30,7 @@ class Checkpoints:
         self._name = name
         self._label = f"{name}-{digest(*layout)}"
         self._iteration = 0
-        self._time = time.monotonic()
+        self._due = time.monotonic() + _LEAST_SECONDS
 
     def resume(self, like: Blocks) -> tuple[Blocks, int] | None:
         """The last state, placed like the blocks `like`, and its iteration."""
@@ -42,14 +43,13 @@ class Checkpoints:
 
     def offer(self, state: Blocks, iteration: int) -> Blocks:
         """`state`, one table a block. When a checkpoint is due, its blocks have no history."""
-        if (
-            iteration - self._iteration < setting("checkpoint-iterations", 40)
-            and time.monotonic() - self._time < _SECONDS
-        ):
+        start = time.monotonic()
+        if iteration - self._iteration < setting("checkpoint-iterations", 40) and start < self._due:
             return state
         scratch = self._job.space(f"{self._label}-{iteration}")
         kept = keep(scratch, state)
         self._job.record(self._label, {"state": kept, "iteration": iteration}, scratch)
         self._job.space(f"{self._label}-{self._iteration}").remove()
-        self._iteration, self._time = iteration, time.monotonic()
+        self._iteration, end = iteration, time.monotonic()
+        self._due = end + max(_LEAST_SECONDS, _WORK_TO_SAVING * (end - start))
         return _reopen(kept, state)

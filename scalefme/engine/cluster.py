@@ -23,6 +23,7 @@ _MOST_PARTITION_ENTRIES = 1_300_000
 _LEAST_SHARD_BYTES = 4 * _MIB
 _MOST_SHARD_BYTES = 64 * _MIB
 MOST_SHARD_ROWS = 2**17
+_SPILL_SHARE = 0.6  # of a worker's memory, past which Dask moves results to disk
 
 
 def setting(name: str, default: Any = None) -> Any:
@@ -88,9 +89,10 @@ class Resources:
         memory = min((w["memory_limit"] or machine / len(workers)) / w["nthreads"] for w in workers)
         return cls(sum(worker["nthreads"] for worker in workers), memory)
 
-    def holds(self, n_bytes: float) -> bool:
-        """Whether data of this size can stay in memory beside a solver's state."""
-        return n_bytes <= setting("memory-share", 0.3) * self.threads * self.thread_memory
+    def holds(self, n_bytes: float, beside: float = 0) -> bool:
+        """Whether data of this size can stay in memory, with a solver's state `beside` it."""
+        total = self.threads * self.thread_memory
+        return n_bytes <= min(setting("memory-share", 0.3) * total, _SPILL_SHARE * total - beside)
 
     def shard_rows(self, n_rows: int, row_bytes: float) -> int:
         """How many rows a task should read at once."""

@@ -21,6 +21,7 @@ from scalefme.graph.exact import Frame
 
 # Beyond this many features a d x d matrix costs more than iterating without one.
 _WIDE_DENSE, _WIDE_SPARSE = 4096, 2048
+_STATE_BYTES = 1000  # a row, as measured: the graph, its coarser forms and the solver's vectors
 
 
 def frame_of(shared: Table) -> Frame:
@@ -87,7 +88,8 @@ class Features:
         unit = 2.0 ** np.round(np.log2(overview.squares.max() / len(rows) or 1) / 2)
         shared = job.share({"mean": overview.mean, "unit": np.array([unit])})
         wide = rows.n_features > setting("wide", _WIDE_SPARSE if rows.sparse else _WIDE_DENSE)
-        return cls(partition_rows(job, rows, bounds), shared, overview.mean, len(rows), wide)
+        parts = partition_rows(job, rows, bounds, _STATE_BYTES)
+        return cls(parts, shared, overview.mean, len(rows), wide)
 
     def expand(self, coefficients: Inline, dtype: type = np.float64) -> Blocks:
         """Z @ coefficients. Each use of the result is one pass over X."""

@@ -7,6 +7,7 @@ number of iterations that this leaves to PCG hardly grows with the rows.
 
 from dataclasses import dataclass
 from itertools import pairwise
+from operator import or_
 from typing import Any
 
 import numpy as np
@@ -31,6 +32,7 @@ _LEAST_EXCESS = 1e-6
 
 
 def _prepare(part: Table, excess: np.ndarray) -> Table:
+    """What a level needs beyond its partition."""
     diagonal = part["diagonal"] + excess
     inverse = np.divide(1, diagonal, out=np.zeros(len(diagonal)), where=diagonal > 1e-30)
     inner = part["inner"]
@@ -38,7 +40,7 @@ def _prepare(part: Table, excess: np.ndarray) -> Table:
     below = np.bincount(rows[inner.indices < rows], minlength=len(diagonal))
     groups = aggregate(part, excess, inverse)
     spread = membership(groups)
-    return part | {
+    return {
         "excess": excess,
         "factors": np.column_stack([inverse, inverse]).astype(np.float32),
         "middle": (inner.indptr[:-1] + below).astype(np.int32),
@@ -54,15 +56,14 @@ def working_unit(laplacian: GraphMatrix) -> float:
 
 
 def _finest(part: Table, excess: np.ndarray, unit: float) -> Table:
-    diagonal = part["diagonal"] if unit == 1 else part["diagonal"] / unit
-    single = {"diagonal": diagonal, "boundary": part["boundary"]}
+    changed = {} if unit == 1 else {"diagonal": part["diagonal"] / unit}
     for name in ("inner", "outer"):
         edges = part[name]
-        weights = (edges.data if unit == 1 else edges.data / np.float64(unit)).astype(
-            np.float32, copy=False
-        )
-        single[name] = sparse.csr_array((weights, edges.indices, edges.indptr), edges.shape)
-    return _prepare(single, excess / unit + _LEAST_EXCESS * single["diagonal"])
+        if unit != 1 or edges.dtype != np.float32:
+            weights = (edges.data / np.float64(unit)).astype(np.float32)
+            changed[name] = sparse.csr_array((weights, edges.indices, edges.indptr), edges.shape)
+    single = part | changed
+    return changed | _prepare(single, excess / unit + _LEAST_EXCESS * single["diagonal"])
 
 
 def _sweep_down(level: Table, rhs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -113,7 +114,8 @@ def _lower_levels(level: Table) -> list[Any]:
         size, groups = _count_groups(level), level["groups"]
         if size == 0 or len(levels) == _MOST_LEVELS:
             return levels
-        level = _prepare_coarse(split_partition(_coarsen(level, groups, groups[:0], size), 0, True))
+        level = split_partition(_coarsen(level, groups, groups[:0], size), 0, True)
+        level |= _prepare_coarse(level)
     root = np.sqrt(level["factors"][:, :1].astype(np.float64))
     scaled = np.eye(len(root)) - root * level["inner"].toarray() * root.T
     return [*levels, root * np.linalg.inv(scaled) * root.T]
@@ -159,16 +161,18 @@ class Multigrid:
     @classmethod
     def of(cls, laplacian: GraphMatrix, excess: Blocks, resources: Resources) -> "Multigrid":
         """For the matrix divided by its `working_unit`. An infinite excess holds a row at 0."""
-        levels = fuse_blocks(_finest, laplacian.parts, excess, working_unit(laplacian))
-        return cls._build(laplacian, levels, resources, 1)
+        extras = fuse_blocks(_finest, laplacian.parts, excess, working_unit(laplacian))
+        return cls._build(laplacian, extras, resources, 1)
 
     @classmethod
     def _build(
-        cls, matrix: GraphMatrix, levels: Blocks, resources: Resources, depth: int
+        cls, matrix: GraphMatrix, extras: Blocks, resources: Resources, depth: int
     ) -> "Multigrid":
-        if len(levels) == 1:
-            return cls(matrix, map_blocks(_lower_levels, levels).cached())
-        levels = levels.detached().cached()
+        if len(extras) == 1:
+            whole = fuse_blocks(or_, matrix.parts, extras)
+            return cls(matrix, map_blocks(_lower_levels, whole).cached())
+        # Joined only inside tasks. Dask would count shared arrays twice, and spill them as copies.
+        levels = fuse_blocks(or_, matrix.parts, extras.detached().cached())
         firsts = np.cumsum([0, *gather(_count_groups, levels)])
         size = int(firsts[-1])
         if size == 0 or depth == _MOST_LEVELS:

@@ -14,3 +14,10 @@ def test_a_container_is_planned_for_by_its_own_memory(monkeypatch, tmp_path, nam
     resources = cluster.Resources.available()
     memory = psutil.virtual_memory().total if limit == "max" else 1e9
     assert resources.threads * resources.thread_memory == pytest.approx(memory / 2)
+
+
+@pytest.mark.parametrize(("beside", "most"), [(0, 300), (200, 300), (500, 100)])
+def test_rows_stay_in_memory_only_if_dask_would_not_spill_them(beside, most):
+    resources = cluster.Resources(2, 500)
+    assert resources.holds(most, beside)
+    assert not resources.holds(most + 1, beside)

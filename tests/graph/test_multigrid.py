@@ -57,6 +57,19 @@ def test_a_cycle_is_symmetric_and_close_to_the_inverse(configure, count, shift):
     assert 0.05 < values.min() < values.max() < 2
 
 
+def test_no_edges_are_held_twice(configure):
+    """Dask adds up what each kept result holds, and spills by that sum."""
+    configure(coarse_rows=40)
+    matrix, cuts = partitioned(knn_graph(sheet(700)).to_scipy(), 4)
+    excess = Blocks(np.split(np.full(700, 1e-3), cuts))
+    multigrid, depth = Multigrid.of(matrix, excess, Resources(4, 1e9)), 0
+    while multigrid.coarse:
+        kept = compute(*multigrid.levels.items[0].args)
+        assert sum("inner" in table for table in kept) == 1
+        multigrid, depth = multigrid.coarse, depth + 1
+    assert depth >= 2
+
+
 @pytest.mark.parametrize("model", [FME(mu=1e-5, gamma=1), GFHF()], ids=repr)
 def test_iterations_hardly_grow_with_the_rows(configure, model):
     configure(partitions=6, coarse_rows=2000)
