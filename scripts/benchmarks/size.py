@@ -20,7 +20,7 @@ CASES = {
     "wide": (write_manifold, 3_000_000, 784, "2.5GB", "fme", 45),
     "tall": (write_manifold, 10_000_000, 32, "8GB", "fme", 20),
     "fmeu": (write_manifold, 1_000_000, 32, "2.5GB", "fmeu --n-components 10", 4),
-    "sparse": (write_documents, 500_000, 100_000, "2.5GB", "fme", 3),
+    "sparse": (write_documents, 500_000, 100_000, "2.5GB", "fme", 12),
     "slcf": (write_positive_manifold, 3_000_000, 784, "1.5GB", "slcf", 12),
     "spd": (write_covariances, 300_000, 64, "1.5GB", "spd --n-components 8", 12),
 }
