@@ -111,7 +111,10 @@ def search():
     header("Features", "Rows", "All pairs", "pynndescent", "auto")
     settings = GraphSettings.checked(10, "euclidean", "mutual", None, "auto", 0)
     for width in (32, 784):
-        for n_rows in (2000, 2000, 20_000, 120_000):
+        for descent in (False, True):  # compiling is not timed
+            with dask.config.set(num_workers=1):
+                search_cell(manifold(2000, width)[0], 10, settings, descent, True)
+        for n_rows in (2000, 20_000, 120_000):
             X = manifold(n_rows, width)[0]
             with dask.config.set(num_workers=1):
                 seconds = [
