@@ -37,7 +37,10 @@ def start(tmp_path):
         started.append(psutil.Popen(command, cwd=tmp_path, env=os.environ | SIZES, **options))
         return started[-1]
 
+    # A shell starts background jobs with Ctrl-C ignored, and the command would inherit that.
+    inherited = signal.signal(signal.SIGINT, signal.default_int_handler)
     yield start
+    signal.signal(signal.SIGINT, inherited)
     for process in started:
         if process.poll() is None:
             os.killpg(process.pid, signal.SIGKILL)
