@@ -1,5 +1,6 @@
 """Classifying matrices by the nearest class mean, or by the nearest fitted matrices."""
 
+from abc import ABC, abstractmethod
 from dataclasses import replace
 from typing import Any, ClassVar, Self
 
@@ -27,11 +28,12 @@ from scalefme.spd.queries import answers
 from scalefme.spd.stack import Stack, View
 
 
-class _Classifier(ClassifierMixin, MatrixEstimator):
+class _Classifier(ClassifierMixin, MatrixEstimator, ABC):
     _namespace: ClassVar[str] = "spd."
 
+    @abstractmethod
     def _predictions(self, X: Any) -> dict[str, Any]:
-        raise NotImplementedError
+        """The "labels" of the matrices X, and whatever else is known of them."""
 
     def predict(self, X: Any) -> Any:
         """The classes of the matrices X. Lazy for out-of-core X."""
