@@ -9,6 +9,8 @@ from typing import Any, NamedTuple
 
 import click
 
+from scalefme.cli.stopping import start_undisturbed
+
 _LEAST_WORKER_BYTES = 600_000_000
 # Dask would return each freed array to the system, and every iteration would fault it in again.
 MALLOC_SETTINGS = {"MALLOC_TRIM_THRESHOLD_": 2**25, "MALLOC_MMAP_THRESHOLD_": 2**23}
@@ -73,8 +75,9 @@ def local_cluster(workers: int, memory_limit: str | None) -> Any:
             dashboard_address="127.0.0.1:0",
             scheduler_kwargs={"dashboard": False},
             silence_logs=logging.ERROR,
-            # Ctrl-C reaches the workers too. They leave it to the client, which shuts them down.
-            preload=["import signal\nsignal.signal(signal.SIGINT, signal.SIG_IGN)"],
+            # The client reports a task's error. Workers would repeat it, and add tracebacks of
+            # their own whenever the cluster closes during a task or a heartbeat.
+            preload=["import logging\nlogging.disable(logging.ERROR)"],
         )
 
 
@@ -100,7 +103,9 @@ class Run(NamedTuple):
         if self.workers:
             from distributed import Client
 
-            cluster = stack.enter_context(local_cluster(self.workers, self.memory_limit))
+            start = functools.partial(local_cluster, self.workers, self.memory_limit)
+            # Dask cannot close a cluster that is half started.
+            cluster = start_undisturbed(lambda: stack.enter_context(start()))
             return stack.enter_context(Client(cluster))
         if address := self.scheduler or dask.config.get("scheduler-address", None):
             from scalefme.cli.connecting import connect

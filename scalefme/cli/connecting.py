@@ -80,10 +80,6 @@ def watching(client: Client) -> Iterator[None]:
     logging.getLogger("distributed.client").setLevel(logging.CRITICAL)  # it repeats our line
     try:
         yield
-    except KeyboardInterrupt:
-        # Each wait that Dask abandons would log a traceback.
-        logging.getLogger("asyncio").setLevel(logging.CRITICAL)
-        raise
     except KilledWorker as error:
         raise ClusterFailure(
             f"{error.allowed_failures + 1} workers died on one task, the last "

@@ -1,7 +1,6 @@
 """The entry point. A user's mistake gives one line and exit status 2."""
 
 import errno
-import signal
 import sys
 import warnings
 from functools import partial
@@ -13,6 +12,7 @@ import scalefme
 from scalefme.cli import commands, files
 from scalefme.cli.cluster import ClusterFailure
 from scalefme.cli.flags import LazyGroup
+from scalefme.cli.stopping import stoppable
 
 # As s3fs reports throttling and a server's own errors. The same command may then succeed.
 _PASSING_FAULTS = {errno.EBUSY, errno.ETIMEDOUT, getattr(errno, "EREMOTEIO", errno.EIO)}
@@ -75,11 +75,10 @@ def _one_line(kind: str, message: Any) -> None:
 
 
 def main() -> None:
-    # Being terminated should clean up as Ctrl-C does.
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
     warnings.showwarning = lambda message, *_, **__: _one_line("Warning", message)
     try:
-        cli(prog_name="scalefme", standalone_mode=False)
+        with stoppable():
+            cli(prog_name="scalefme", standalone_mode=False)
     except click.exceptions.NoArgsIsHelpError as error:
         error.show()
         sys.exit(2)

@@ -24,7 +24,7 @@ SIZES = {"DASK_SCALEFME__CHECKPOINT_ITERATIONS": "2", "DASK_SCALEFME__PARTITIONS
 
 
 @pytest.fixture
-def start(tmp_path):
+def start(tmp_path, ctrl_c_works):
     """Start the same command, in a process group of its own."""
     store(tmp_path / "data.zarr", 500, X=X, y=y)
     (tmp_path / "work").mkdir()
@@ -37,10 +37,7 @@ def start(tmp_path):
         started.append(psutil.Popen(command, cwd=tmp_path, env=os.environ | SIZES, **options))
         return started[-1]
 
-    # A shell starts background jobs with Ctrl-C ignored, and the command would inherit that.
-    inherited = signal.signal(signal.SIGINT, signal.default_int_handler)
     yield start
-    signal.signal(signal.SIGINT, inherited)
     for process in started:
         if process.poll() is None:
             os.killpg(process.pid, signal.SIGKILL)
