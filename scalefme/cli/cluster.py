@@ -17,6 +17,8 @@ MALLOC_SETTINGS = {"MALLOC_TRIM_THRESHOLD_": 2**25, "MALLOC_MMAP_THRESHOLD_": 2*
 _WORKER_SETTINGS = {
     **{f"distributed.nanny.pre-spawn-environ.{name}": n for name, n in MALLOC_SETTINGS.items()},
     "distributed.worker.profile.enabled": False,  # only the dashboard reads it
+    # Dask would give up for good on a worker that is absent 15 s after any of its deaths.
+    "distributed.deploy.lost-worker-timeout": "52w",
 }
 _OPTIONS = [
     click.option(
@@ -54,7 +56,8 @@ class ClusterFailure(Exception):
     """No mistake of the user's: the same command may succeed if it is run again."""
 
 
-def local_cluster(workers: int, memory_limit: str | None) -> Any:
+@contextmanager
+def local_cluster(workers: int, memory_limit: str | None) -> Iterator[Any]:
     import dask.config
     from dask.utils import parse_bytes
     from distributed import LocalCluster
@@ -66,8 +69,9 @@ def local_cluster(workers: int, memory_limit: str | None) -> Any:
             f"Each worker would get {limit:,} bytes, and needs 600MB: raise --memory-limit (as in "
             "4GB), or start fewer --workers."
         )
-    with dask.config.set(_WORKER_SETTINGS):
-        return LocalCluster(
+    with (
+        dask.config.set(_WORKER_SETTINGS),
+        LocalCluster(
             n_workers=workers,
             threads_per_worker=1,
             memory_limit=limit,
@@ -78,7 +82,9 @@ def local_cluster(workers: int, memory_limit: str | None) -> Any:
             # The client reports a task's error. Workers would repeat it, and add tracebacks of
             # their own whenever the cluster closes during a task or a heartbeat.
             preload=["import logging\nlogging.disable(logging.ERROR)"],
-        )
+        ) as cluster,
+    ):
+        yield cluster
 
 
 class Run(NamedTuple):
@@ -103,10 +109,11 @@ class Run(NamedTuple):
         if self.workers:
             from distributed import Client
 
-            start = functools.partial(local_cluster, self.workers, self.memory_limit)
+            start = functools.partial(
+                stack.enter_context, local_cluster(self.workers, self.memory_limit)
+            )
             # Dask cannot close a cluster that is half started.
-            cluster = start_undisturbed(lambda: stack.enter_context(start()))
-            return stack.enter_context(Client(cluster))
+            return stack.enter_context(Client(start_undisturbed(start)))
         if address := self.scheduler or dask.config.get("scheduler-address", None):
             from scalefme.cli.connecting import connect
 

@@ -4,6 +4,7 @@ import os
 import signal
 from collections import Counter
 
+import dask
 import numpy as np
 import pytest
 from distributed import Client, SchedulerPlugin
@@ -16,6 +17,7 @@ from scalefme.engine.job import Job
 from scalefme.engine.tasks import Blocks, map_blocks, pack
 from scalefme.linalg.pcg import System, pcg
 from tests.oracles import assert_close
+from tests.processes import until
 from tests.samples import sheet, store
 from tests.spd.oracles import covariances
 
@@ -154,6 +156,16 @@ def test_workers_join_and_retire(watched, monkeypatch, method):
     assert model.n_iter_ > 7
     assert_close(model.embedding_, expected.embedding_)
     assert_even(watcher.steps, 2)
+
+
+def test_a_local_worker_is_replaced_however_long_it_takes_to_start():
+    impatient = dask.config.set({"distributed.deploy.lost-worker-timeout": "1ms"})
+    with impatient, local_cluster(1, "1GB") as cluster, Client(cluster) as client:
+        [(first, pid)] = client.run(os.getpid).items()
+        os.kill(pid, signal.SIGKILL)
+        until(lambda: not cluster.workers or set(client.nthreads()) - {first})
+        assert cluster.workers
+        assert client.submit(os.getpid).result() != pid
 
 
 class IllConditioned(System):
