@@ -123,6 +123,7 @@ NMF_OVERRELAXATION = 1.7  # saves two thirds of the iterations on Fashion-MNIST
 PAIR_SECONDS = {
     "bytes": (6e-10, 4e-12),
     "avx512": (6e-10, 1.4e-11),
+    "words": (6e-10, 1.5e-11),
     "blas": (6e-10, 2.6e-11),
     "sparse": (2.4e-9, 1.6e-9),
 }

@@ -1,7 +1,8 @@
 """The sparse product at the heart of every iteration."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
+import numba
 import numpy as np
 from scipy import sparse
 from scipy.sparse import linalg
@@ -28,38 +29,33 @@ class Edges(NamedTuple):
         )
 
 
+@numba.njit(inline="always")
+def _add_rows(total: Any, edges: tuple, i: int, x: np.ndarray, column: int, ahead: int) -> Any:
+    """`total`, plus the rows of x that row i has edges to. It fetches those of later edges."""
+    starts, stops, columns, weights = edges
+    gap, last = min(x.shape[1], lanes.NARROW) - 1, np.uint64(max(len(columns), 1) - 1)
+    # Unsigned, so that numba does not check each index for a negative value.
+    for entry in range(np.uint64(starts[i]), np.uint64(stops[i])):
+        coming = columns[min(entry + ahead, last)]
+        lanes.prefetch(x, coming, column)
+        lanes.prefetch(x, coming, column + gap)
+        total = lanes.add_multiple(
+            total, lanes.load(total, x, columns[entry], column), weights[entry]
+        )
+    return total
+
+
 @kernel
-def _combine(
-    out: np.ndarray,
-    base: np.ndarray,
-    factors: tuple,
-    inner: tuple,
-    x: np.ndarray,
-    outer: tuple,
-    halo: np.ndarray,
-    backward: bool,
-) -> None:
-    starts, stops, columns, weights = inner
-    outer_starts, outer_stops, outer_columns, outer_weights = outer
-    owns, scales = factors
-    count, has_halo, last = len(out), len(halo) > 0, np.uint64(max(len(columns), 1) - 1)
-    zero, gap = lanes.narrow_zeros(out), (min(x.shape[1], lanes.NARROW) - 1) * x.itemsize
+def _combine(arrays: tuple, factors: tuple, edges: tuple, backward: bool) -> None:
+    (out, base, x, halo), (owns, scales) = arrays, factors
+    zero, count = lanes.narrow_zeros(out), len(out)
     ahead = np.uint64(-_AHEAD if backward else _AHEAD)  # which wraps round
     for column in range(0, out.shape[1], lanes.NARROW):
         for step in range(count):
-            i = count - 1 - step if backward else step
-            total = zero
-            # Unsigned, so that numba does not check each index for a negative value.
-            for entry in range(np.uint64(starts[i]), np.uint64(stops[i])):
-                # A row from memory takes as long as a hundred from the cache.
-                lanes.prefetch(x, columns[min(entry + ahead, last)], column, gap)
-                total = lanes.add_multiple(
-                    total, lanes.load(zero, x, columns[entry], column), weights[entry]
-                )
-            if has_halo:
-                for entry in range(np.uint64(outer_starts[i]), np.uint64(outer_stops[i])):
-                    row = lanes.load(zero, halo, outer_columns[entry], column)
-                    total = lanes.add_multiple(total, row, outer_weights[entry])
+            i = np.uint64(count - 1 - step if backward else step)
+            total = _add_rows(zero, edges[0], i, x, column, ahead)
+            if len(halo):
+                total = _add_rows(total, edges[1], i, halo, column, ahead)
             own, scale = owns[i * (len(owns) > 1)], scales[i * (len(scales) > 1)]
             total = lanes.add_multiple(zero, total, scale)
             if own != 0:
@@ -86,13 +82,12 @@ def combine(
     """
     out: np.ndarray = x if in_place else np.empty((len(inner.starts), x.shape[1]), dtype)
     halo = x[:0] if halo is None else halo
-    x = np.asarray(x, dtype)
-    base, x, halo, own, scale = (
-        readonly(np.asarray(array, dtype))
-        for array in (x if base is None else base, x, halo, *factors)
-    )
-    edges = [tuple(map(readonly, edges)) for edges in (inner, outer or inner)]
-    _combine(out, base, (own, scale), edges[0], x, edges[1], halo, in_place == "backward")
+    rows = x if base is None else base, x, halo
+    stored = np.float32 if np.result_type(*rows) == np.float32 else dtype  # widened as they come
+    base, x, halo = (readonly(np.asarray(v, stored)) for v in rows)
+    own, scale = (readonly(np.asarray(factor, dtype)) for factor in factors)
+    edges = tuple(tuple(map(readonly, edges)) for edges in (inner, outer or inner))
+    _combine((out, base, x, halo), (own, scale), edges, in_place == "backward")
     return out
 
 

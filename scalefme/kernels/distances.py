@@ -47,13 +47,20 @@ def plain_sparse_multiplier(rows: sparse.csr_array, A: sparse.csr_array) -> np.n
 
 @kernel
 def _dense_distances(queries: np.ndarray, base: np.ndarray, ids: np.ndarray) -> np.ndarray:
-    squares = np.empty(ids.shape)
+    squares, last = np.empty(ids.shape), ids.shape[1] - 1
     for i in range(ids.shape[0]):
-        for slot in range(ids.shape[1]):
-            query, other, total = queries[i], base[ids[i, slot]], 0.0
+        query, own = queries[i], ids[i]
+        # Several rows at a time share the query's conversion, and their waits for memory.
+        for slot in range(0, last + 1, 3):
+            second, third = min(slot + 1, last), min(slot + 2, last)
+            a, b, c = base[own[slot]], base[own[second]], base[own[third]]
+            to_a = to_b = to_c = 0.0
             for j in range(len(query)):
-                total += (np.float64(query[j]) - np.float64(other[j])) ** 2
-            squares[i, slot] = total
+                value = np.float64(query[j])
+                to_a += (value - np.float64(a[j])) ** 2
+                to_b += (value - np.float64(b[j])) ** 2
+                to_c += (value - np.float64(c[j])) ** 2
+            squares[i, third], squares[i, second], squares[i, slot] = to_c, to_b, to_a
     return squares
 
 
@@ -81,9 +88,11 @@ def _round(X: np.ndarray, origin: np.ndarray, factor: float, out: np.ndarray) ->
     return norms
 
 
-def quantize(X: np.ndarray, origin: np.ndarray, factor: float) -> tuple[np.ndarray, np.ndarray]:
-    """(X - origin) * factor as bytes, padded to a multiple of four, and their squared norms."""
-    signed = np.zeros((len(X), -(-X.shape[1] // 4) * 4), np.int8)
+def quantize(
+    X: np.ndarray, origin: np.ndarray, factor: float, dtype: type
+) -> tuple[np.ndarray, np.ndarray]:
+    """(X - origin) * factor as integers, padded to a multiple of four, and their squared norms."""
+    signed: np.ndarray = np.zeros((len(X), -(-X.shape[1] // 4) * 4), dtype)
     return signed, _round(readonly(X), origin, factor, signed)
 
 

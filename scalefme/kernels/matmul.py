@@ -17,6 +17,7 @@ from scalefme.kernels.vectors import column_sums
 
 _PANEL = lanes.WIDE_BYTES // 4
 _TILE_ROWS, _STRIP_ROWS = 96, 32
+_LEAST_LEAD = 2048  # entries, by which fetching is ahead of their use
 _MOST_THIN = 24  # columns, beyond which the BLAS is faster
 _CACHE_BYTES = 2**18
 _SUMMED_ROWS = 24 * _TILE_ROWS  # in the products' own precision, before float64 takes over
@@ -24,15 +25,20 @@ _SUMMED_ROWS = 24 * _TILE_ROWS  # in the products' own precision, before float64
 
 @numba.njit(inline="always")
 def _add_panel(
-    A: np.ndarray, B: np.ndarray, column: int, out: np.ndarray, to: int, zero: object
+    A: np.ndarray, B: np.ndarray, column: int, out: np.ndarray, to: int, zero: object, lead: int
 ) -> None:
-    """out[:, to : to + lanes] += A @ B[:, column : column + lanes], six rows at a time."""
+    """out[:, to : to + lanes] += A @ B[:, column : column + lanes], six rows at a time.
+
+    With a `lead`, it meanwhile fetches A from that many entries ahead.
+    """
     last = len(A) - 1
     for top in range(0, len(A), 6):
         i1, i2, i3 = min(top + 1, last), min(top + 2, last), min(top + 3, last)
         i4, i5 = min(top + 4, last), min(top + 5, last)
         t0 = t1 = t2 = t3 = t4 = t5 = zero
         for j in range(min(A.shape[1], len(B))):
+            if lead:
+                lanes.prefetch(A, top, lead + 6 * j)
             b = lanes.load(zero, B, j, column)
             t0 = lanes.add_multiple(t0, b, A[top, j])
             t1 = lanes.add_multiple(t1, b, A[i1, j])
@@ -55,10 +61,10 @@ def _shift_and_scale(X: np.ndarray, origin: np.ndarray, factor: float, out: np.n
 
 @kernel
 def _add_thin_product(A: np.ndarray, W: np.ndarray, out: np.ndarray) -> None:
-    zero = lanes.narrow_zeros(out)
+    zero, lead = lanes.narrow_zeros(out), max(6 * A.shape[1], _LEAST_LEAD)
     for top in range(0, len(A), _TILE_ROWS):
         for column in range(0, W.shape[1], lanes.NARROW):
-            _add_panel(A[top : top + _TILE_ROWS], W, column, out[top:], column, zero)
+            _add_panel(A[top : top + _TILE_ROWS], W, column, out[top:], column, zero, lead)
 
 
 @kernel
@@ -81,7 +87,7 @@ def _add_upper_gram(tile: np.ndarray, out: np.ndarray) -> None:
     for top in range(0, len(tile), _TILE_ROWS):
         rows = tile[top : top + _TILE_ROWS]
         for column in range(0, len(out), step):
-            _add_panel(rows.T[: min(column + step, len(out))], rows, column, out, column, zero)
+            _add_panel(rows.T[: min(column + step, len(out))], rows, column, out, column, zero, 0)
 
 
 def _add_product(A: np.ndarray, W: np.ndarray, out: np.ndarray) -> None:
@@ -92,22 +98,45 @@ def _add_product(A: np.ndarray, W: np.ndarray, out: np.ndarray) -> None:
 
 
 @kernel
-def _add_moments_by_panels(V: np.ndarray, B: np.ndarray, out: np.ndarray) -> None:
-    """The same, for narrower registers. Panels read B out of order, so it is fetched ahead."""
-    zero, last = lanes.narrow_zeros(out), len(B) - 1
+def _add_moments_by_panels(
+    V: np.ndarray, B: np.ndarray, out: np.ndarray, packed: np.ndarray
+) -> None:
+    """The same, for narrower registers, five of V's columns at a time.
+
+    Panels read a strip of B out of order, so the next strip is fetched meanwhile.
+    """
+    zero, last, pace = lanes.narrow_zeros(out), len(out) - 1, -(-lanes.NARROW // len(packed))
     for top in range(0, len(V), _STRIP_ROWS):
-        weights, rows, ahead = V[top : top + _STRIP_ROWS].T, B[top:], min(top + _STRIP_ROWS, last)
+        count, place = min(_STRIP_ROWS, len(V) - top), _STRIP_ROWS * B.shape[1]
+        for five in range(len(packed)):
+            for i in range(count):
+                for k in range(5):
+                    packed[five, 5 * i + k] = V[top + i, min(5 * five + k, last)]
         for column in range(0, B.shape[1], lanes.NARROW):
-            for line in range(0, _STRIP_ROWS, 2):
-                lanes.prefetch(B, ahead, column * _STRIP_ROWS + line * lanes.NARROW, 64)
-            _add_panel(weights, rows, column, out, column, zero)
+            for five in range(len(packed)):
+                weights = packed[five]
+                t0 = t1 = t2 = t3 = t4 = zero
+                for i in range(count):
+                    lanes.prefetch(B, top, place + pace * i)
+                    b = lanes.load(zero, B, top + i, column)
+                    t0 = lanes.add_multiple(t0, b, weights[np.uint64(5 * i)])
+                    t1 = lanes.add_multiple(t1, b, weights[np.uint64(5 * i + 1)])
+                    t2 = lanes.add_multiple(t2, b, weights[np.uint64(5 * i + 2)])
+                    t3 = lanes.add_multiple(t3, b, weights[np.uint64(5 * i + 3)])
+                    t4 = lanes.add_multiple(t4, b, weights[np.uint64(5 * i + 4)])
+                place += pace * count
+                for k, total in enumerate((t0, t1, t2, t3, t4), 5 * five):
+                    if k <= last:
+                        before = lanes.load(zero, out, k, column)
+                        lanes.store(out, k, column, lanes.add(before, total))
 
 
 def _moments(V: np.ndarray, B: np.ndarray, width: int) -> np.ndarray:
     if lanes.HAS_WIDE_VECTORS:
         _add_moments(V, B, out := np.zeros((V.shape[1], width), V.dtype))
     elif V.dtype == np.float32 and V.shape[1] <= _MOST_THIN:
-        _add_moments_by_panels(V, B, out := np.zeros((V.shape[1], B.shape[1]), V.dtype))
+        out = np.zeros((V.shape[1], B.shape[1]), V.dtype)
+        _add_moments_by_panels(V, B, out, np.empty((-(-len(out) // 5), 5 * _STRIP_ROWS), V.dtype))
     else:
         return V.T @ B[:, :width]
     return out[:, :width]
@@ -166,11 +195,15 @@ def reduce(
 ) -> np.ndarray:
     """[(X - origin) * factor, 1]' @ V, with products in `dtype` that are summed in float64."""
     sums, total = column_sums(V), np.zeros((V.shape[1], X.shape[1]))
-    V, direct = readonly(V.astype(dtype, copy=False)), _is_usable_as_it_is(X, origin, factor, dtype)
+    rounded, direct = (
+        readonly(V.astype(dtype, copy=False)),
+        _is_usable_as_it_is(X, origin, factor, dtype),
+    )
     for rows, tile in _runs(X) if direct else _tiles(X, origin, factor, dtype):
-        total += _moments(V[rows], tile, X.shape[1])
+        total += _moments(rounded[rows], tile, X.shape[1])
     if direct:
-        total = factor * (total - np.outer(column_sums(V), origin))
+        total -= np.outer(sums if V.dtype == dtype else column_sums(rounded), origin)
+        total *= factor
     return np.vstack([total.T, sums])
 
 
@@ -198,7 +231,7 @@ def row_products(A: np.ndarray, panels: np.ndarray, out: np.ndarray, upper: bool
     """out += A @ rows', for the `panels_of` those rows. If `upper`, only above the diagonal."""
     for index in range(len(panels)):
         rows = A[: (index + 1) * _PANEL if upper else len(A)]
-        _add_panel(rows, panels[index], 0, out, index * _PANEL, lanes.wide_zeros(out))
+        _add_panel(rows, panels[index], 0, out, index * _PANEL, lanes.wide_zeros(out), 0)
 
 
 @kernel

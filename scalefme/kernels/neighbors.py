@@ -3,9 +3,11 @@
 from collections.abc import Callable
 
 import numpy as np
+from numba.cpython.unsafe.numbers import trailing_zeros
 from scipy import sparse
 
 from scalefme.kernels.compiling import kernel, readonly, twinned
+from scalefme.kernels.sorted_lists import BLOCK, below, empty_lists, insert
 
 MISSING = -1
 _TILE = 512
@@ -13,53 +15,52 @@ _SPARSE_TILE = 2048
 
 
 @kernel
-def _insert(distances: np.ndarray, ids: np.ndarray, row: int, distance: float, id: int) -> None:
-    slot = distances.shape[1] - 1
-    while slot > 0 and distances[row, slot - 1] > distance:
-        distances[row, slot] = distances[row, slot - 1]
-        ids[row, slot] = ids[row, slot - 1]
-        slot -= 1
-    distances[row, slot] = distance
-    ids[row, slot] = id
-
-
-@kernel
 def _offer_tile(
     products: np.ndarray,
     top: int,
     left: int,
-    query_norms: np.ndarray,
-    base_norms: np.ndarray,
-    distances: np.ndarray,
-    ids: np.ndarray,
+    norms: tuple,
+    lists: tuple,
+    last: int,
     mutual: bool,
-    scratch: tuple,
+    scratch: np.ndarray,
 ) -> None:
     """Offer each pair to its query's list and, if `mutual`, to its base row's list too."""
-    width, last = products.shape[1], distances.shape[1] - 1
-    norms = base_norms[left : left + width]
-    limits, flags, words = scratch
-    for j in range(width):
-        limits[j] = distances[left + j, last] if mutual else -np.inf
-    for i in range(products.shape[0]):
-        row, line, norm = top + i, products[i], query_norms[top + i]
-        limit = distances[row, last]
-        # Nearly every pair fails both limits, so flag with vector code and skip eight at a time.
-        for j in range(width):
-            distance = norm + norms[j] - (line[j] + line[j])
-            flags[j] = (distance < limit) | (distance < limits[j])
+    width, best, one = products.shape[1], lists[0], np.uint64(1)
+    query_norms, base_norms, squares, limits = (
+        norms[0][top:],
+        norms[1][left:],
+        scratch[0],
+        scratch[1],
+    )
+    for j in range(width * mutual):
+        limits[j] = best[left + j, last]
+    for i in range(len(products)):
+        row, line, norm = top + i, products[i], query_norms[i]
         first = i + 1 if mutual and top == left else 0
-        for word in range(first // 8, len(words)):
-            if words[word] == 0:
-                continue
-            for j in range(max(first, 8 * word), 8 * word + 8):
-                if flags[j]:
-                    distance = norm + norms[j] - (line[j] + line[j])
-                    if distance < distances[row, last]:
-                        _insert(distances, ids, row, distance, left + j)
-                    if distance < limits[j]:
-                        _insert(distances, ids, left + j, distance, row)
-                        limits[j] = distances[left + j, last]
+        for j in range(width):
+            squares[j] = norm + base_norms[j] - (line[j] + line[j])
+        for j in range(first - first % BLOCK, first):
+            squares[j] = np.inf
+        for start in range(first - first % BLOCK, width, BLOCK):
+            bits = below(squares, start, best[row, last])
+            while bits:
+                j, bits = start + np.intp(trailing_zeros(bits)), bits & (bits - one)
+                insert(lists, row, squares[j], left + j)
+            bits = below(squares, start, limits) if mutual else bits
+            while bits:
+                j, bits = start + np.intp(trailing_zeros(bits)), bits & (bits - one)
+                insert(lists, left + j, squares[j], row)
+                limits[j] = best[left + j, last]
+
+
+def _scratch(width: int, dtype: np.dtype) -> np.ndarray:
+    return np.full((2, -(-width // BLOCK) * BLOCK), np.inf, dtype)
+
+
+def _first_columns(lists: tuple, count: int) -> tuple[np.ndarray, np.ndarray]:
+    """The ids, and then the values."""
+    return lists[1][:, :count].copy(), lists[0][:, :count].copy()
 
 
 @twinned
@@ -72,18 +73,16 @@ def search_tiles(
     multiplier: Callable,
 ) -> tuple[np.ndarray, np.ndarray]:
     """Ids and squared distances. If `norms` is `base_norms`, the queries are the rows of `base`."""
-    mutual = norms is base_norms
-    distances = np.full((len(norms), k), np.inf, norms.dtype)
-    ids = np.full((len(norms), k), MISSING, np.int32)
+    mutual, both = norms is base_norms, (readonly(norms), readonly(base_norms))
+    lists = empty_lists(len(norms), k, norms.dtype, np.int32(MISSING))
     tile = _SPARSE_TILE if sparse.issparse(base) else _TILE
     for left in range(0, base.shape[0], tile):
-        multiply, width = multiplier(base[left : left + tile]), min(tile, base.shape[0] - left)
-        words = np.zeros(-(-width // 8), np.uint64)
-        scratch = np.empty(width, norms.dtype), words.view(np.uint8), words
+        multiply = multiplier(base[left : left + tile])
+        scratch = _scratch(min(tile, base.shape[0] - left), norms.dtype)
         for top in reversed(range(0, left + 1 if mutual else len(norms), tile)):
             products = multiply(queries[top : top + tile], mutual and top == left)
-            _offer_tile(products, top, left, norms, base_norms, distances, ids, mutual, scratch)
-    return ids, distances
+            _offer_tile(products, top, left, both, lists, k - 1, mutual, scratch)
+    return _first_columns(lists, k)
 
 
 def _first_of_each(owners: np.ndarray, keys: tuple, shape: tuple) -> np.ndarray:
@@ -126,13 +125,9 @@ def plain_search_tiles(
 
 @kernel
 def _best_candidates(
-    owners: np.ndarray,
-    flat: np.ndarray,
-    distances: np.ndarray,
-    best: np.ndarray,
-    places: np.ndarray,
+    owners: np.ndarray, flat: np.ndarray, distances: np.ndarray, lists: tuple
 ) -> None:
-    k = best.shape[1]
+    (best, places), k = lists, distances.shape[1]
     for i in range(len(owners)):
         owner = owners[i]
         for slot in range(k):
@@ -143,7 +138,7 @@ def _best_candidates(
                     or flat[places[owner, held]] != flat[i * k + slot]
                 )
             if new:
-                _insert(best, places, owner, distances[i, slot], i * k + slot)
+                insert(lists, owner, distances[i, slot], i * k + slot)
 
 
 @twinned
@@ -151,12 +146,9 @@ def merge_lists(
     ids: np.ndarray, squares: np.ndarray, owners: np.ndarray, n_owners: int
 ) -> tuple[np.ndarray, np.ndarray]:
     """Each owner's least `squares` to distinct `ids`, and their flat places in those arrays."""
-    shape = (n_owners, ids.shape[1])
-    best, places = np.full(shape, np.inf), np.full(shape, MISSING, np.int64)
-    _best_candidates(
-        owners.astype(np.int64), readonly(ids).ravel(), readonly(squares), best, places
-    )
-    return best, places
+    lists = empty_lists(n_owners, ids.shape[1], np.float64, np.int64(MISSING))
+    _best_candidates(owners.astype(np.int64), readonly(ids).ravel(), readonly(squares), lists)
+    return _first_columns(lists, ids.shape[1])[::-1]
 
 
 def plain_merge_lists(
@@ -169,24 +161,16 @@ def plain_merge_lists(
     return np.append(squares, np.inf)[places], places
 
 
-@kernel
-def _least(products: np.ndarray, norms: np.ndarray, scores: np.ndarray, ids: np.ndarray) -> None:
-    for i in range(len(products)):
-        for j in range(len(norms)):
-            score = norms[j] - (products[i, j] + products[i, j])
-            if score < scores[i, -1]:
-                _insert(scores, ids, i, score, j)
-
-
 @twinned
 def nearest_columns(
     products: np.ndarray, norms: np.ndarray, count: int
 ) -> tuple[np.ndarray, np.ndarray]:
     """For each row, the `count` columns with the least `norms` - 2 `products`, and those values."""
-    shape = (len(products), count)
-    scores, ids = np.full(shape, np.inf, np.float32), np.zeros(shape, np.int32)
-    _least(products, readonly(norms), scores, ids)
-    return ids, scores
+    dtype = np.dtype(np.float32)
+    lists = empty_lists(len(products), count, dtype, np.int32(0))
+    both = readonly(np.zeros(len(products), norms.dtype)), readonly(norms)
+    _offer_tile(products, 0, 0, both, lists, count - 1, False, _scratch(len(norms), dtype))
+    return _first_columns(lists, count)
 
 
 def plain_nearest_columns(

@@ -106,6 +106,15 @@ def test_sparse_product_and_sweeps(n, c, in_place, rng):
     assert_close(csr.combine(both[0], x, both[1], halo, **options), expected)
 
 
+@given(st.integers(2, 30), st.integers(1, 35), SEEDS)
+def test_narrow_rows_are_summed_in_the_wider_type(n, c, rng):
+    inner, outer = edges(rng, n, n), edges(rng, n, 7)
+    x, halo = (rng.normal(size=(count, c)).astype(np.float32) for count in (n, 7))
+    both = csr.Edges.of(inner), x, csr.Edges.of(outer), halo
+    found = csr.combine(*both, factors=(3, -1), dtype=np.float64)
+    assert_close(found, 3 * x.astype(float) - inner @ x - outer @ halo, 1e-13)
+
+
 @given(st.integers(2, 40), st.sampled_from([0.0, 0.5]), SEEDS)
 def test_aggregation(n, least, rng):
     S = sparse.triu(edges(rng, n, n, np.float32), 1)
@@ -139,15 +148,15 @@ def test_inverses_of_sums(side, count, rng):
         assert_close(found, expected, 1e-9)
 
 
-@given(st.sampled_from([3, 70, 1100]), st.booleans(), SEEDS)
-def test_search_by_tiles(n, mutual, rng):
+@given(st.sampled_from([3, 70, 1100]), st.sampled_from([1, 8, 21]), st.booleans(), SEEDS)
+def test_search_by_tiles(n, k, mutual, rng):
     base = rng.integers(9, size=(n, 4)).astype(float)  # with many ties
     queries, norms = base if mutual else rng.normal(size=(530, 4)).round(), (base**2).sum(axis=1)
     query_norms = norms if mutual else (queries**2).sum(axis=1)
-    arguments = queries, base, query_norms, norms, 5, lambda rows: lambda A, _: A @ rows.T
+    arguments = queries, base, query_norms, norms, k, lambda rows: lambda A, _: A @ rows.T
     found = neighbors.search_tiles(*arguments)
     np.testing.assert_array_equal(found, neighbors.plain_search_tiles(*arguments))
-    nearest = np.sort(np.square(queries[:, None] - base).sum(axis=2))[:, mutual : mutual + 5]
+    nearest = np.sort(np.square(queries[:, None] - base).sum(axis=2))[:, mutual : mutual + k]
     np.testing.assert_array_equal(found[1][:, : nearest.shape[1]], nearest)
 
 
@@ -172,7 +181,7 @@ def test_distances(n, d, stored, rng):
     np.testing.assert_allclose(
         distances.listed_squares(X, X, ids), distances.plain_listed_squares(X, X, ids)
     )
-    signed, norms = distances.quantize(X, np.full(d, 100.0), 1.1)
+    signed, norms = distances.quantize(X, np.full(d, 100.0), 1.1, np.int8)
     np.testing.assert_array_equal(signed, distances.plain_quantize(X, np.full(d, 100.0), 1.1))
     np.testing.assert_array_equal(norms, (signed.astype(int) ** 2).sum(axis=1))
     A, rows = edges(rng, n, d), edges(rng, 9, d)

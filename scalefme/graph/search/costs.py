@@ -32,7 +32,7 @@ class SearchCosts:
             shares = np.bincount(sample.indices) / sample.shape[0]
             kind, products, entries, shared = "sparse", "sparse", shares.sum(), shares @ shares
         elif method == "auto" and can_quantize(sample):
-            products = "bytes"
+            products = "bytes" if HAS_WIDE_VECTORS else "words"
         pair = np.dot(constants.PAIR_SECONDS[products], [1, shared])
         descent = k * np.dot(constants.DESCENT_SECONDS[kind], [1, entries])
         copy = np.dot(constants.COPY_SECONDS[kind], [1, entries])

@@ -162,7 +162,7 @@ def search_cell(
     if descent:
         ids = descent_neighbors(X, k, settings.seed)
     elif ids is None and approximate and settings.method == "auto" and can_quantize(X):
-        ids = quantized_candidates(X, k)
+        ids = quantized_candidates(X, k, k + max(3, k // 4))
     ids = exact_neighbors(X, k) if ids is None else ids
     squares = squared_distances(X, X, ids)
     if ids.shape[1] == k:

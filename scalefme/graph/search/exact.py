@@ -13,7 +13,7 @@ from scalefme.kernels.matmul import panels_of, row_products
 from scalefme.kernels.neighbors import MISSING, search_tiles
 
 # Squared distances below this share of a row's squared norm drown in float32 rounding.
-_FLOAT32_RESOLUTION = 1e-4
+FLOAT32_RESOLUTION = 1e-4
 
 
 def _multiplier(rows: Matrix) -> Callable[[Matrix, bool], np.ndarray]:
@@ -39,7 +39,7 @@ def search_scaled(
     base_norms = squared_norms(base) + extra
     norms = base_norms if queries is base else squared_norms(queries)
     ids, distances = search_tiles(queries, base, norms, base_norms, k, _multiplier)
-    blurred = ~(distances[:, -1] >= _FLOAT32_RESOLUTION * norms)
+    blurred = ~(distances[:, -1] >= FLOAT32_RESOLUTION * norms)
     return ids, blurred.mean() <= 1e-3 and np.isfinite(base_norms).all()
 
 

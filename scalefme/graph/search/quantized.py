@@ -1,26 +1,28 @@
-"""A faster search of long rows: round them to bytes, find a few spare neighbours, and re-rank."""
+"""A faster search of long rows: round them to small integers, whose products are faster."""
 
+import math
 from collections.abc import Callable
 
 import numpy as np
 from scipy import sparse
 
 from scalefme.engine.tables import Matrix
+from scalefme.graph.search.exact import FLOAT32_RESOLUTION
 from scalefme.kernels.compiling import is_sparing
 from scalefme.kernels.distances import quantize
-from scalefme.kernels.lanes import HAS_BYTE_PRODUCTS
+from scalefme.kernels.lanes import HAS_BYTE_PRODUCTS, HAS_WORD_PRODUCTS
 from scalefme.kernels.matmul import panels_of, row_products
 from scalefme.kernels.neighbors import search_tiles
 
 # Shorter rows spend their time on the lists, and longer ones could overflow the sums.
-_LEAST_WIDTH, _MOST_WIDTH = 128, 32_768
+_LEAST_WIDTH, _MOST_WIDTH = 128 if HAS_BYTE_PRODUCTS else 64, 32_768
 # A rounding step, as a share of the distance to the last neighbour, that leaves the order intact.
 _FINEST_STEP = 0.02
 
 
 def can_quantize(X: Matrix) -> bool:
     return (
-        HAS_BYTE_PRODUCTS
+        (HAS_BYTE_PRODUCTS or HAS_WORD_PRODUCTS)
         and not is_sparing()
         and not sparse.issparse(X)
         and _LEAST_WIDTH <= X.shape[1] <= _MOST_WIDTH
@@ -28,21 +30,35 @@ def can_quantize(X: Matrix) -> bool:
 
 
 def _multiplier(rows: np.ndarray) -> Callable[[np.ndarray, bool], np.ndarray]:
-    # The other factor is unsigned: 128 more in each entry.
-    panels, excess = panels_of(rows.view(np.int32)), 128 * rows.sum(axis=1, dtype=np.int32)
+    panels = panels_of(rows.view(np.int32))
+    first = np.zeros(len(panels) * panels.shape[2], np.int32)
+    if HAS_BYTE_PRODUCTS:  # the other factor is unsigned: 128 more in each entry
+        first[: len(rows)] = -128 * rows.sum(axis=1, dtype=np.int32)
 
     def multiply(A: np.ndarray, upper: bool) -> np.ndarray:
-        out = np.tile(-excess, (len(A), 1))
+        out = np.tile(first, (len(A), 1))
         row_products(A, panels, out, upper)
-        return out.astype(np.float32)
+        return out[:, : len(rows)].astype(np.float32)
 
     return multiply
 
 
-def quantized_candidates(X: np.ndarray, k: int) -> np.ndarray | None:
-    """Rows among which each row's `k` nearest others are, or None if bytes are too coarse for X."""
+def quantized_candidates(
+    X: np.ndarray, k: int, count: int, extra: np.ndarray | float = 0.0
+) -> np.ndarray | None:
+    """Each row's `count` nearest others, or None if the rounding would blur the `k` nearest.
+
+    `extra` adds to the rows' squares.
+    """
     low, high = X.min(axis=0).astype(np.float64), X.max(axis=0).astype(np.float64)
-    signed, norms = quantize(X, (low + high) / 2, 254 / max((high - low).max(), 1e-300))
-    unsigned = (signed.view(np.uint8) ^ 128).view(np.int32)
-    ids, squares = search_tiles(unsigned, signed, norms, norms, k + max(3, k // 4), _multiplier)
-    return ids if (squares[:, k - 1] < _FINEST_STEP**-2).mean() <= 0.01 else None
+    dtype, largest = (
+        (np.int8, 127) if HAS_BYTE_PRODUCTS else (np.int16, math.isqrt((2**31 - 1) // X.shape[1]))
+    )
+    factor = 2 * largest / max((high - low).max(), 1e-300)
+    signed, norms = quantize(X, (low + high) / 2, factor, dtype)
+    with np.errstate(over="ignore", invalid="ignore"):
+        norms += extra * factor * factor
+    other = signed.view(np.uint8) ^ 128 if HAS_BYTE_PRODUCTS else signed
+    ids, squares = search_tiles(other.view(np.int32), signed, norms, norms, count, _multiplier)
+    is_sharp = squares[:, k - 1] >= np.maximum(_FINEST_STEP**-2, FLOAT32_RESOLUTION * norms)
+    return ids if is_sharp.mean() >= 0.99 and np.isfinite(norms).all() else None

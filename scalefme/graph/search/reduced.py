@@ -6,6 +6,8 @@ from scipy import linalg, sparse
 from scalefme.engine.tables import Matrix
 from scalefme.graph.search.exact import search_scaled
 from scalefme.graph.search.metric import Scaling, squared_norms
+from scalefme.graph.search.quantized import can_quantize, quantized_candidates
+from scalefme.kernels.lanes import HAS_WORD_PRODUCTS
 
 SPARE_AXES, _POWER_STEPS = 16, 3
 _WIDTHS, _LENGTHS = (16, 32, 48, 64, 96, 128, 192), (1.2, 1.6, 2.0, 2.6)  # those in neighbours
@@ -79,6 +81,10 @@ def reduced_candidates(
 ) -> np.ndarray | None:
     """Or None, if float32 cannot tell these rows apart."""
     rest = np.float32(share) * (norms - squared_norms(points)).clip(0)
+    # Bytes would be too coarse for the later components.
+    may_round = HAS_WORD_PRODUCTS and can_quantize(points) and np.isfinite(norms).all()
+    if may_round and (ids := quantized_candidates(points, count, count, rest)) is not None:
+        return ids
     points = points - points[len(points) // 2]
     ids, is_sharp = search_scaled(points, points, count, rest)
     return ids if is_sharp else None
