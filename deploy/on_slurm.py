@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from scalefme.cli.failures import ClusterFailure
-from scalefme.cli.local_workers import MALLOC_SETTINGS
+from scalefme.cli.forking import MALLOC_SETTINGS, ONE_THREAD
 from scalefme.cli.main import main
 from scalefme.cli.stopping import closing_quietly
 from scalefme.extras import require
@@ -25,8 +25,7 @@ _POLL_SECONDS = 10
 
 
 def cluster_settings(options: Namespace, logs: Path) -> dict:
-    threads = dict.fromkeys(("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"), 1)
-    environment = threads | {"NUMBA_NUM_THREADS": options.cores} | MALLOC_SETTINGS
+    environment = ONE_THREAD | {"NUMBA_NUM_THREADS": options.cores} | MALLOC_SETTINGS
     seconds = 60 * options.minutes
     return {
         "job_name": "scalefme",

@@ -61,7 +61,12 @@ def configure():
 def command(tmp_path, monkeypatch, capsys):
     """Run a command line in a temporary folder. Gives stdout and stderr."""
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr("signal.signal", lambda *_: None)
+    for for_the_whole_process in (
+        "signal.signal",
+        "gc.freeze",
+        "scalefme.cli.main.start_fork_server",
+    ):
+        monkeypatch.setattr(for_the_whole_process, lambda *_: None)
 
     def run(line, status=0):
         monkeypatch.setattr(sys, "argv", ["scalefme", *shlex.split(line)])

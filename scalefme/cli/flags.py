@@ -1,5 +1,6 @@
 """Parameters of the Python API as flags of the same name."""
 
+import gc
 import inspect
 from collections.abc import Callable
 from typing import Any, get_args
@@ -120,6 +121,11 @@ class LazyGroup(click.Group):
         name, command, rest = super().resolve_command(ctx, args)
         if name in self._lazy:
             summary, build = self._lazy[name]
-            command = build()
+            gc.disable()  # which would search the new modules for garbage again and again
+            try:
+                command = build()
+                gc.freeze()
+            finally:
+                gc.enable()
             command.help = summary
         return name, command, rest

@@ -10,12 +10,10 @@ import dask.config
 from dask.utils import parse_bytes
 from distributed import LocalCluster, Scheduler, SchedulerPlugin, Worker
 
+from scalefme.cli.forking import MALLOC_SETTINGS, start_method
 from scalefme.errors import InputError
 
 _LEAST_WORKER_BYTES = 600_000_000
-# Dask would return each freed array to the system, and every iteration would fault it in again.
-# The heap must take a partition's largest array, or that could not reuse what smaller ones freed.
-MALLOC_SETTINGS = {"MALLOC_TRIM_THRESHOLD_": 2**25, "MALLOC_MMAP_THRESHOLD_": 2**24}
 _WORKER_SETTINGS = {
     **{f"distributed.nanny.pre-spawn-environ.{name}": n for name, n in MALLOC_SETTINGS.items()},
     # A solver needs all that it holds in every iteration, so spilling is only a last resort.
@@ -79,7 +77,10 @@ def local_cluster(workers: int, memory_limit: str | None) -> Iterator[LocalClust
         )
     with (
         tempfile.NamedTemporaryFile(prefix="scalefme-") as in_use,
-        dask.config.set(_WORKER_SETTINGS | {_IN_USE: in_use.name}),
+        dask.config.set(
+            _WORKER_SETTINGS
+            | {_IN_USE: in_use.name, "distributed.worker.multiprocessing-method": start_method()}
+        ),
         LocalCluster(
             n_workers=workers,
             threads_per_worker=1,

@@ -13,6 +13,7 @@ import scalefme
 from scalefme.cli import compute_commands, file_commands, labelling_commands
 from scalefme.cli.failures import ClusterFailure, with_flags
 from scalefme.cli.flags import LazyGroup
+from scalefme.cli.forking import start_fork_server
 from scalefme.cli.stopping import stoppable
 from scalefme.errors import ScalefmeError
 
@@ -99,6 +100,9 @@ def main() -> None:
     warnings.showwarning = lambda message, *_, **__: _one_line("Warning", message)
     try:
         with stoppable():
+            # Before the flags are parsed, since that needs the slow imports.
+            if any(arg.partition("=")[0] == "--workers" for arg in sys.argv):
+                start_fork_server()
             cli(prog_name="scalefme", standalone_mode=False)
     except click.exceptions.NoArgsIsHelpError as error:
         error.show()

@@ -16,9 +16,12 @@ def matrices(part: list) -> Iterator[tuple[slice, Matrix]]:
     """A partition's shards in turn, with their rows. Only one at a time is read into memory."""
     start = 0
     for item in part:
-        X = item.view()["X"] if isinstance(item, Shard) else item
-        yield slice(start, start + X.shape[0]), X
-        start += X.shape[0]
+        views = (
+            (each.view()["X"] for each in item.stretches()) if isinstance(item, Shard) else [item]
+        )
+        for X in views:
+            yield slice(start, start + X.shape[0]), X
+            start += X.shape[0]
 
 
 def _load(part: list[Shard]) -> list[Matrix]:

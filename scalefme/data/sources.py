@@ -191,7 +191,8 @@ class Source:
             bounds = resources.shard_bounds(self.shape[0], self.row_bytes)
             return Sharded.of({"X": self.data}).recut(bounds).map(_tidy, self.dtype)
         column = self.data if isinstance(self.data, Column) else self.data.column("X", resources)
-        return column.table.map(_tidy, self.dtype)
+        is_tidy = not self.sparse and column is not self.data and column.dtype == self.dtype
+        return column.table if is_tidy else column.table.map(_tidy, self.dtype)
 
 
 def check_shape(shape: tuple, ndim: int, may_lack_features: bool = False) -> None:

@@ -25,6 +25,10 @@ class Shard(ABC):
         """The same, for a short look: the arrays may keep a file open."""
         return self.read()
 
+    def stretches(self) -> list["Shard"]:
+        """Its rows, cut where that lets each `view` do without a copy."""
+        return [self]
+
     def cut(self, start: int, stop: int) -> "Shard":
         return Mapped(tables.take, (self,), (slice(start, stop),))
 

@@ -225,7 +225,7 @@ def add_multiple(_: object, total: _Lanes, lanes: _Lanes, factor: types.Number) 
     """total + factor * lanes.
 
     The product of two int32 is the dot product of their parts. With HAS_BYTE_PRODUCTS those are
-    four bytes, unsigned in `factor` and signed in `lanes`. With HAS_WORD_PRODUCTS they are two int16.
+    four bytes, unsigned in `factor` and signed in `lanes`. With HAS_WORD_PRODUCTS, two int16.
     """
 
     def generate(

@@ -13,6 +13,7 @@ from dask.sizeof import sizeof
 from dask.task_spec import DataNode
 
 from scalefme import FME, knn_graph
+from scalefme.data.partitions import matrices
 from scalefme.engine import execution
 from scalefme.engine.bundles import Parcel
 from scalefme.engine.resources import Resources
@@ -204,7 +205,7 @@ def bandwidth():
         report("Reading the chunk files", raw, raw)
         report(
             "X W from zarr",
-            rate(X.nbytes, lambda: [matmul.expand(s.read()["X"], mean, 2.0, W) for s in shards]),
+            rate(X.nbytes, lambda: [matmul.expand(X, mean, 2.0, W) for _, X in matrices(shards)]),
             raw,
         )
 

@@ -46,7 +46,10 @@ def run_command(line, env=None):
 
     @functools.lru_cache(1)  # once a second, since listing processes would take time from the job
     def workers(second):
-        return [child for child in process.children() if "spawn_main" in " ".join(child.cmdline())]
+        spawned = [
+            child for child in process.children() if "spawn_main" in " ".join(child.cmdline())
+        ]
+        return spawned or [forked for server in process.children() for forked in server.children()]
 
     def measure():
         memory = {worker.pid: worker.memory_info().rss for worker in workers(int(time.time()))}

@@ -65,12 +65,14 @@ def test_a_background_job_still_ignores_ctrl_c():
     assert (done.stdout, done.stderr) == ("cleaned up\n", "")
 
 
-def test_ctrl_c_while_the_workers_start():
+# The first two children are Python's resource tracker and the fork server.
+@pytest.mark.parametrize("n_children", [2, 3])
+def test_ctrl_c_while_the_workers_start(n_children):
     command = [sys.executable, "-m", "scalefme", "demo", "--workers", "2", "--quiet"]
     process = psutil.Popen(command, stderr=subprocess.PIPE, text=True, start_new_session=True)
     try:
-        until(lambda: len(process.children()) >= 3)  # one is Python's resource tracker
-        children = process.children()
+        until(lambda: len(process.children(recursive=True)) >= n_children)
+        children = process.children(recursive=True)
         os.killpg(process.pid, signal.SIGINT)
         _, log = process.communicate(timeout=120)
     finally:

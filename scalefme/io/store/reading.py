@@ -22,6 +22,7 @@ from scalefme.engine.shards import Shard, Sharded
 from scalefme.engine.storage.filesystems import absolute_url
 from scalefme.engine.tables import Matrix, Table
 from scalefme.errors import InputError, MissingFileError, StorageError
+from scalefme.io.store.mapping import can_map, mapped_rows
 from scalefme.io.store.replacing import ATTRIBUTE, locate, recovery_hint
 
 FORMAT_VERSION = 2
@@ -199,6 +200,21 @@ class _StoredRows(Shard):
 
     def read(self) -> Table:
         return {self.name: self.matrix.read(self.start, self.stop)}
+
+    @property
+    def _can_map(self) -> bool:
+        return not self.matrix.sparse and can_map(self.matrix.data)
+
+    def view(self) -> Table:
+        rows = mapped_rows(self.matrix.data, self.start, self.stop) if self._can_map else None
+        return self.read() if rows is None else {self.name: rows}
+
+    def stretches(self) -> list[Shard]:
+        if not self._can_map:
+            return [self]
+        step = self.matrix.data.chunks[0]
+        edges = [self.start, *range((self.start // step + 1) * step, self.stop, step), self.stop]
+        return [_StoredRows(self.matrix, self.name, *pair) for pair in pairwise(edges)]
 
     def cut(self, start: int, stop: int) -> Shard:
         return _StoredRows(self.matrix, self.name, self.start + start, self.start + stop)
