@@ -93,7 +93,7 @@ def _sort_by_place(table: Table) -> Table:
     places = table[_PLACE]
     order = np.empty(len(places), np.intp)
     order[places - places.min()] = np.arange(len(places))
-    return {name: table[name][order] for name in table if name != _PLACE}
+    return tables.take({name: table[name] for name in table if name != _PLACE}, order)
 
 
 def permute(scratch: Scratch, blocks: Blocks, places: Blocks, bounds: np.ndarray) -> Sharded:

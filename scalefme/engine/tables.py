@@ -17,8 +17,15 @@ def named(name: str, column: Matrix) -> Table:
     return {name: column}
 
 
+def _rows_of(column: Matrix, rows: np.ndarray | slice) -> Matrix:
+    is_plain = isinstance(column, np.ndarray) and column.flags.c_contiguous
+    if is_plain and isinstance(rows, np.ndarray) and rows.dtype.kind == "i":
+        return column.take(rows, axis=0)  # several times as fast on short rows
+    return column[rows]
+
+
 def take(table: Table, rows: np.ndarray | slice) -> Table:
-    return {name: column[rows] for name, column in table.items()}
+    return {name: _rows_of(column, rows) for name, column in table.items()}
 
 
 def stack(matrices: Sequence[Matrix]) -> Matrix:

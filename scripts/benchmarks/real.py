@@ -37,13 +37,16 @@ def wordnet_glosses():
     return X, np.array([int(line.split()[1]) for line in lines]), len(lines)
 
 
+FIXED = (1e-7, 1), (1e-6, 1), (1e-5, 1), (1e-4, 1), (1e-3, 1), (1e-5, 10), (10, 30)
 SETS = {"shifted": shifted_fashion, "wordnet": wordnet_glosses}
 
 
 @click.command()
 @click.argument("name", type=click.Choice(list(SETS)))
 @click.option("--labels", default=10, show_default=True, help="Of each class.")
-def main(name, labels):
+@click.option("--settings", is_flag=True, help="Also fixed settings, around the tuned ones.")
+@click.option("--poisson/--no-poisson", default=True, help="It takes long on the images.")
+def main(name, labels, settings, poisson):
     X, truth, n_eligible = SETS[name]()
     y = np.append(draw_labels(truth[:n_eligible], labels, 0), np.full(len(truth) - n_eligible, -1))
     seconds, graph = timed(knn_graph, X, verbose=True)
@@ -53,12 +56,25 @@ def main(name, labels):
     low, high = model.accuracy_interval_
     remark = f"{model.n_iter_} iterations; its interval is {low:.0%} to {high:.0%}"
     row("FME", seconds, accuracy(model.labels_, truth, y), remark)
-    S = graph.to_scipy()
+    row(
+        "Its heaviest setting",
+        "",
+        "",
+        f"mu gamma {model.mu_ * model.gamma_:.0e}, label weight {model.label_weight_:.1f}",
+    )
+    for beta, weight in FIXED if settings else ():
+        fixed = FME(mu=beta / model.gamma_, gamma=model.gamma_, label_weight=weight, tol=1e-3)
+        seconds, fixed = timed(fixed.fit, X, y, graph=graph)
+        row(
+            f"mu gamma {beta:g}, label weight {weight}",
+            seconds,
+            accuracy(fixed.labels_, truth, y),
+            "",
+        )
+    peers = {"Logistic regression": (logistic_regression, X)}
+    if poisson:
+        peers["Poisson learning"] = graph_learning, "poisson", graph.to_scipy()
     del graph, model
-    peers = {
-        "Logistic regression": (logistic_regression, X),
-        "Poisson learning": (graph_learning, "poisson", S),
-    }
     for peer, call in peers.items():
         seconds, found = timed(*call, y)
         row(peer, seconds, accuracy(found, truth, y), "")

@@ -51,6 +51,7 @@ def coarsen(level: Table, ids: np.ndarray, halo_ids: np.ndarray, size: int) -> T
             columns = local.astype(np.int32)[edges.indices]
             shape = (edges.shape[0], len(used))  # SciPy's product needs memory for every column
             merged = members @ sparse.csr_array((edges.data, columns, edges.indptr), shape)
+            merged.sort_indices()  # here, or one task might do it for all partitions
             merged = sparse.csr_array((merged.data, used[merged.indices], merged.indptr), S.shape)
             S = S + merged if S.nnz else merged
     return {"S": S, "excess": members @ excess}
