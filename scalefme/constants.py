@@ -90,6 +90,9 @@ GAINS = np.array(
     ]
 )
 MEANS_RIDGE = 0.0018
+# Added to the graph's prior on large problems, in full once minus its log cut passes that range. On
+# Fashion-MNIST and shifts of 6,000 and 12,000 of its images, left-out labels underrated the graph.
+DENSE_GRAPH_PRIOR, DENSE_CUTS = 5.0, (2.5, 4.0)
 
 # The accuracy's estimate and interval: `scripts/fit_interval.py`, on the training problems.
 ACCURACY_PRIOR = np.array([-0.09, 0.19, 0.3, 0.65, -0.25, -0.14, -0.23, -0.04, 0.22, -0.22])

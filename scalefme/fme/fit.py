@@ -25,6 +25,7 @@ from scalefme.fme.prediction.scores import prediction_state
 from scalefme.fme.prediction.state import classifier_state
 from scalefme.fme.problem import Problem, Solution, prepare_problem, row_results
 from scalefme.fme.tuning.tune import tune
+from scalefme.fme.tuning.whole_graph import retest_on_whole_graph
 from scalefme.graph.build import build_graph
 from scalefme.io.opening import open_batches
 from scalefme.prepare.steps import prepared_job
@@ -75,6 +76,9 @@ def classify(
     labels = place_labels(job, problem.layout, data.labels)
     tuning = tune(job, problem, labels, method, rule)
     solutions = solve_settings(job, problem, labels, method, tuning.settings, options.stopping)
+    tuning = retest_on_whole_graph(
+        job, problem, labels, method, tuning, solutions[0].F, rule, options.stopping
+    )
     decision = decide(job, problem, compact, ground.batches, labels, tuning, solutions, rule)
     solution, chosen = solutions[0], tuning.settings[decision.scores.solution]
     if decision.scores.solution:  # the F that is reported must meet tol

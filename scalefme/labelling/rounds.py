@@ -18,6 +18,7 @@ from scalefme.fme.fit import Ground
 from scalefme.fme.methods import FlexibleEnsemble
 from scalefme.fme.options import DecisionOptions
 from scalefme.fme.problem import Solution
+from scalefme.fme.tuning import whole_graph
 from scalefme.fme.tuning.sample import WHOLE_UP_TO
 from scalefme.fme.tuning.tune import tune
 
@@ -91,9 +92,15 @@ def play_round(job: Job, ground: Ground, given: Labels, last: Round | None) -> R
     # Kept from round to round, the tuning would part 4% of the labels from a fresh fit's.
     tuning = tune(job, problem, labels, METHOD, RULE)
     tols = _TOLS if problem.n_rows > WHOLE_UP_TO else _SMALL_TOLS
+    if whole_graph.needs_whole_graph(problem):
+        tols = whole_graph.TOL, tols[1]
+    stops = [Stopping(tol, 1000) for tol in tols]
     solutions = [
-        METHOD.solve(job, problem, labels, setting, Stopping(tol, 1000), start)
-        for setting, tol, start in zip(tuning.settings, tols, starts, strict=True)
+        METHOD.solve(job, problem, labels, setting, stop, start)
+        for setting, stop, start in zip(tuning.settings, stops, starts, strict=True)
     ]
+    tuning = whole_graph.retest_on_whole_graph(
+        job, problem, labels, METHOD, tuning, solutions[0].F, RULE, stops[0]
+    )
     decision = decide(job, problem, ground.compact, ground.batches, labels, tuning, solutions, RULE)
     return Round(labels, decision.novelty, decision, tuning, tuple(solutions))

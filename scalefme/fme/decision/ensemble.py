@@ -34,6 +34,7 @@ class Evidence:
     n_tested: float  # left-out labels, as an effective count
     counts: np.ndarray  # of each class's labels
     n_rows: int
+    on_whole_graph: float = 0.0  # as in `LeftOut`
 
     def context(self) -> np.ndarray:
         """The kind of problem, in numbers from 0 to about 1."""
@@ -42,6 +43,10 @@ class Evidence:
         size = np.clip(np.log(self.n_rows / 2500), 0, 3) / 3
         scarcity, fewness = np.mean(1 / self.counts), 1 / (len(self.counts) - 1)
         return np.array([1, scarcity, roughness, cleanness, size, fewness])
+
+    def density(self) -> float:
+        """From 0 to 1: is the graph a large and clean one, on which the labels reach each other?"""
+        return self.on_whole_graph * float(np.interp(-self.cut.min(), constants.DENSE_CUTS, (0, 1)))
 
     def terms(self) -> np.ndarray:
         merit = self.merit * self.n_tested**constants.MERIT_EXPONENT
@@ -72,6 +77,7 @@ def member_weights(evidence: Evidence) -> np.ndarray:
     logits[0] += constants.GRAPH_RULE_PRIORS @ context
     of_rules = softmax(logits, axis=1)
     logits = np.einsum("sr,srt,t->s", of_rules, terms, constants.SOURCE_EVIDENCE @ context)
+    logits[0] += constants.DENSE_GRAPH_PRIOR * evidence.density()
     return softmax(logits + constants.SOURCE_PRIORS[: len(terms)] @ context)[:, None] * of_rules
 
 
@@ -124,7 +130,16 @@ def _gather_evidence(
     )
     merit, cut, divergence, separation = np.reshape(measures, (4, -1, len(rules.MEMBERS)))
     n_tested = effective_count(weights)
-    return Evidence(merit, cut, divergence, separation, n_tested, labels.counts, problem.n_rows)
+    return Evidence(
+        merit,
+        cut,
+        divergence,
+        separation,
+        n_tested,
+        labels.counts,
+        problem.n_rows,
+        left_out.on_whole_graph,
+    )
 
 
 def average_members(

@@ -29,7 +29,7 @@ class Tunable(Protocol):
     ) -> list[tuple[Parameters, Trial]]: ...
 
 
-def _member_scores(
+def member_scores(
     left_out: np.ndarray, without: Moments, F: np.ndarray, shares: np.ndarray
 ) -> list[np.ndarray]:
     """Under each of `member_rules`. `without` holds the moments of F without each label."""
@@ -50,10 +50,10 @@ def _ensemble_scores(
     typical, found = sample.typical, []
     for trial in trials:
         without = moments_without(trial.F[typical], trial.influence()[typical], trial.errors)
-        found += _member_scores(trial.left_out, without, trial.F[typical], shares)
+        found += member_scores(trial.left_out, without, trial.F[typical], shares)
     without = Moments(logistic.left_out_mean, logistic.scores[typical].std(axis=0))
     return np.array(
-        found + _member_scores(logistic.left_out, without, logistic.scores[typical], shares)
+        found + member_scores(logistic.left_out, without, logistic.scores[typical], shares)
     )
 
 

@@ -1,0 +1,164 @@
+"""Left-out labels on the whole graph, for problems so large that a sample's graph misleads.
+
+Leaving label i out changes F by a multiple of its misfit Y[i] - F[i]. About its new mean, row i
+then scores (Y[i] - mean) - s[i] (Y[i] - F[i]), and the exact factors s would take a solve for each
+label. So labels are dealt into a few folds, which are solved for as classes. A fold's column obeys
+the same formula, and should score about as its other labels' classes do. That gives s.
+"""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from scalefme.core.layout import PlacedLabels
+from scalefme.data.labels import UNLABELLED, one_hot
+from scalefme.data.parameters import Stopping
+from scalefme.engine.execution import gather
+from scalefme.engine.job import Job
+from scalefme.engine.resources import setting
+from scalefme.engine.tables import Table, concatenate
+from scalefme.engine.tasks import Blocks, map_blocks
+from scalefme.fme.decision import rules
+from scalefme.fme.decision.evidence import LeftOut, Tuning
+from scalefme.fme.decision.rules import Moments
+from scalefme.fme.decision.typical import find_typical
+from scalefme.fme.methods import Method
+from scalefme.fme.options import DecisionOptions
+from scalefme.fme.problem import Problem
+from scalefme.fme.tuning.tune import member_scores
+
+_LEAST_ROWS = 100_000  # the ensemble's weights allow for a sample only on smaller problems
+_FOLDS = 8
+TOL = 1e-3  # of both solves, at most
+_LEAST_MISFIT = 30 * TOL  # a label that the others hardly reach is fitted too well to tell
+
+
+class _Columns(NamedTuple):
+    """Of a solution."""
+
+    at_labels: np.ndarray  # those that are tested
+    sample: np.ndarray  # of the typical rows
+
+
+def _deal(left_out: LeftOut) -> np.ndarray:
+    """Each label's fold. Those of a class go to the folds in turn."""
+    folds = np.empty(len(left_out.rows), np.int32)
+    folds[np.lexsort((left_out.rows, left_out.codes))] = np.arange(len(folds)) % _FOLDS
+    return folds
+
+
+def _places(numbers: np.ndarray, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Of the same rows, in a partition and in `rows`."""
+    own = np.flatnonzero(np.isin(numbers, rows))
+    order = np.argsort(rows)
+    return own, order[np.searchsorted(rows, numbers[own], sorter=order)]
+
+
+def _fold_codes(
+    codes: np.ndarray, numbers: np.ndarray, rows: np.ndarray, folds: np.ndarray
+) -> np.ndarray:
+    """The labels that are not tested keep their weight, in a fold that is not solved for."""
+    own, theirs = _places(numbers, rows)
+    dealt = np.where(codes == UNLABELLED, UNLABELLED, _FOLDS)
+    dealt[own] = folds[theirs]
+    return dealt
+
+
+def _pick(values: np.ndarray, numbers: np.ndarray, rows: np.ndarray) -> Table:
+    own, theirs = _places(numbers, rows)
+    return {"values": values[own], "places": theirs}
+
+
+def _at_rows(problem: Problem, values: Blocks, rows: np.ndarray) -> np.ndarray:
+    found = concatenate(gather(_pick, values, problem.layout.row_numbers, rows))
+    return found["values"][np.argsort(found["places"])]
+
+
+def _factors(
+    Y: np.ndarray, folds: np.ndarray, counts: np.ndarray, by_class: _Columns, by_fold: _Columns
+) -> np.ndarray:
+    """The factors s, or NaN where they cannot be told."""
+    # Of each class's other labels, the share that is in the same fold.
+    shares = ((one_hot(folds, range(_FOLDS)).T @ Y)[folds] - Y) / np.maximum(counts - Y, 1)
+
+    def beyond_classes(of_classes: np.ndarray, of_fold: np.ndarray) -> np.ndarray:
+        return 1 - of_fold - (shares * (Y - of_classes)).sum(axis=1)
+
+    misfit = beyond_classes(by_class.at_labels, by_fold.at_labels[np.arange(len(Y)), folds])
+    spread = beyond_classes(by_class.sample.mean(axis=0), by_fold.sample.mean(axis=0)[folds])
+    return spread / np.where(misfit > _LEAST_MISFIT, misfit, np.nan)
+
+
+def _scores(
+    Y: np.ndarray, factors: np.ndarray, counts: np.ndarray, F: _Columns
+) -> tuple[np.ndarray, Moments]:
+    """Each label's left-out scores, and the moments that F has without it."""
+    (mean, deviation), misfits = Moments.of(F.sample), factors[:, None] * (Y - F.at_labels)
+    # Of its class's mean, a label gives as much as it stands apart from the other labels.
+    pulls = Y / factors[:, None]
+    usual = pulls.sum(axis=0) / np.maximum(Y.sum(axis=0), 1)
+    influence = np.minimum(pulls @ (mean / counts / np.where(usual > 0, usual, 1)), 0.5)
+    means = mean - (influence / (1 - influence))[:, None] * misfits
+    kept = np.clip(means / np.where(mean > 0, mean, 1), 0.5, 2)
+    return Y - mean - misfits + means, Moments(means, deviation * kept)
+
+
+def _retest(
+    job: Job,
+    problem: Problem,
+    labels: PlacedLabels,
+    method: Method,
+    tuning: Tuning,
+    F: Blocks,
+    prior: np.ndarray | None,
+    stopping: Stopping,
+) -> LeftOut:
+    left_out, counts, numbers = tuning.left_out, labels.counts, problem.layout.row_numbers
+    rows, classes, folds = left_out.rows, left_out.classes, _deal(left_out)
+    typical = find_typical(problem, labels, F)
+
+    def columns(values: Blocks) -> _Columns:
+        found, sample = concatenate(gather(_pick, values, numbers, rows)), typical.sample(values)
+        values.release()
+        return _Columns(found["values"][np.argsort(found["places"])], sample)
+
+    by_class = columns(F)
+    codes = map_blocks(_fold_codes, labels.codes, numbers, rows, folds).cached()
+    dealt = PlacedLabels(codes, np.arange(_FOLDS), np.bincount(folds))
+    rough = replace(stopping, tol=max(stopping.tol, TOL))
+    by_fold = columns(method.solve(job.part("folds"), problem, dealt, tuning.settings[0], rough).F)
+    Y = one_hot(classes[left_out.codes], range(len(counts)))
+    factors = _factors(Y, folds, counts, by_class, by_fold)
+    told = factors > 0
+    own, without = _scores(
+        Y[told], factors[told], counts, by_class._replace(at_labels=by_class.at_labels[told])
+    )
+    shares = rules.likely_shares(counts[classes]) if prior is None else prior[classes]
+    own, *moments, sample = (v[:, classes] for v in (own, *without, by_class.sample))
+    scores = left_out.scores.copy()
+    scores[: len(rules.MEMBERS), told] = member_scores(
+        own, Moments(*moments), sample, shares / shares.sum()
+    )
+    return replace(left_out, scores=scores, on_whole_graph=float(told.mean()))
+
+
+def needs_whole_graph(problem: Problem) -> bool:
+    return problem.n_rows > setting("retested-rows", _LEAST_ROWS)
+
+
+def retest_on_whole_graph(
+    job: Job,
+    problem: Problem,
+    labels: PlacedLabels,
+    method: Method,
+    tuning: Tuning,
+    F: Blocks,
+    rule: DecisionOptions,
+    stopping: Stopping,
+) -> Tuning:
+    """An ensemble's `tuning`, in which the left-out scores of the first source, F, are its own."""
+    if not (needs_whole_graph(problem) and len(tuning.settings) > 1 and len(tuning.left_out.rows)):
+        return tuning
+    arguments = job, problem, labels, method, tuning, F, rule.shares(labels.classes), stopping
+    return replace(tuning, left_out=job.step("test labels", _retest, *arguments))
