@@ -1,6 +1,7 @@
 """The real data sets that tests and benchmarks use. docs/benchmarks.md credits their makers."""
 
 import gzip
+import itertools
 import os
 from pathlib import Path
 
@@ -38,6 +39,13 @@ def load(name):
     from sklearn.feature_extraction.text import TfidfTransformer
 
     return sparse.csr_array(TfidfTransformer().fit_transform(sparse.load_npz(path))), arrays["y"]
+
+
+def shifted(pixels):
+    """Images of 28 x 28, and then their copies moved by up to two pixels along each axis."""
+    framed = np.pad(pixels.reshape(-1, 28, 28), ((0, 0), (2, 2), (2, 2)))
+    corners = itertools.product((2, 0, 1, 3, 4), repeat=2)
+    return np.concatenate([framed[:, i : i + 28, j : j + 28].reshape(-1, 784) for i, j in corners])
 
 
 def spd_splits(name):

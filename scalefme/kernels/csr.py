@@ -30,7 +30,9 @@ class Edges(NamedTuple):
 
 
 @numba.njit(inline="always")
-def _add_rows(total: Any, edges: tuple, i: int, x: np.ndarray, column: int, ahead: int) -> Any:
+def _add_rows(
+    total: Any, edges: tuple, i: np.uint64, x: np.ndarray, column: int, ahead: np.uint64
+) -> Any:
     """`total`, plus the rows of x that row i has edges to. It fetches those of later edges."""
     starts, stops, columns, weights = edges
     gap, last = min(x.shape[1], lanes.NARROW) - 1, np.uint64(max(len(columns), 1) - 1)

@@ -3,11 +3,10 @@
 from collections.abc import Callable
 
 import numpy as np
-from numba.cpython.unsafe.numbers import trailing_zeros
 from scipy import sparse
 
 from scalefme.kernels.compiling import kernel, readonly, twinned
-from scalefme.kernels.sorted_lists import BLOCK, below, empty_lists, insert
+from scalefme.kernels.sorted_lists import BLOCK, below, empty_lists, insert, lowest_bit
 
 MISSING = -1
 _TILE = 512
@@ -45,11 +44,11 @@ def _offer_tile(
         for start in range(first - first % BLOCK, width, BLOCK):
             bits = below(squares, start, best[row, last])
             while bits:
-                j, bits = start + np.intp(trailing_zeros(bits)), bits & (bits - one)
+                j, bits = start + lowest_bit(bits), bits & (bits - one)
                 insert(lists, row, squares[j], left + j)
             bits = below(squares, start, limits) if mutual else bits
             while bits:
-                j, bits = start + np.intp(trailing_zeros(bits)), bits & (bits - one)
+                j, bits = start + lowest_bit(bits), bits & (bits - one)
                 insert(lists, left + j, squares[j], row)
                 limits[j] = best[left + j, last]
 

@@ -56,6 +56,18 @@ def below(_: object, values: types.Array, start: types.Number, limits: types.Typ
 
 
 @intrinsic
+def lowest_bit(_: object, bits: types.Integer) -> tuple:
+    """Its place. At least one must be set."""
+
+    def generate(
+        context: BaseContext, builder: ir.IRBuilder, signature: Signature, args: Sequence[ir.Value]
+    ) -> ir.Value:
+        return builder.cttz(args[0], cgutils.true_bit)
+
+    return types.int64(types.uint64), generate
+
+
+@intrinsic
 def insert(
     _: object, lists: types.Tuple, row: types.Number, value: types.Number, id: types.Number
 ) -> tuple:

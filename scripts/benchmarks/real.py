@@ -1,6 +1,5 @@
 """Large real data, where tuning sees a small sample. The peers get the same graph and labels."""
 
-import itertools
 import os
 from pathlib import Path
 
@@ -10,18 +9,15 @@ from scipy import sparse
 
 from scalefme import FME, knn_graph
 from scripts.benchmarks.common import graph_learning, header, logistic_regression, row, timed
-from scripts.datasets import accuracy, draw_labels, load
+from scripts.datasets import accuracy, draw_labels, load, shifted
 
 WORDNET = Path(os.environ.get("WORDNET", "/usr/share/wordnet"))
 
 
 def shifted_fashion():
-    """Each image, moved by up to two pixels along each axis. Only the unmoved ones get labels."""
+    """Only the unmoved images get labels, which flatters a linear model in the tuning."""
     pixels, truth = load("fashion")
-    framed = np.pad(pixels.reshape(-1, 28, 28), ((0, 0), (2, 2), (2, 2)))
-    corners = itertools.product((2, 0, 1, 3, 4), repeat=2)
-    X = np.concatenate([framed[:, i : i + 28, j : j + 28].reshape(-1, 784) for i, j in corners])
-    return X, np.tile(truth, 25), len(truth)
+    return shifted(pixels), np.tile(truth, 25), len(truth)
 
 
 def wordnet_glosses():
@@ -37,7 +33,15 @@ def wordnet_glosses():
     return X, np.array([int(line.split()[1]) for line in lines]), len(lines)
 
 
-FIXED = (1e-7, 1), (1e-6, 1), (1e-5, 1), (1e-4, 1), (1e-3, 1), (1e-5, 10), (10, 30)
+FIXED = (
+    (1e-7, 1),
+    (1e-6, 1),
+    (1e-5, 1),
+    (1e-4, 1),
+    (1e-3, 1),
+    (1e-5, 10),
+    (10, 30),
+)  # mu gamma, weight
 SETS = {"shifted": shifted_fashion, "wordnet": wordnet_glosses}
 
 

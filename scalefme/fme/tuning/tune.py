@@ -6,13 +6,14 @@ import numpy as np
 
 from scalefme.core.layout import PlacedLabels
 from scalefme.data.labels import UNLABELLED
+from scalefme.data.parameters import Stopping
 from scalefme.engine.job import Job
 from scalefme.engine.threads import single_threaded
 from scalefme.fme.decision import rules
 from scalefme.fme.decision.evidence import LeftOut, Parameters, Tuning
 from scalefme.fme.decision.rules import Moments
 from scalefme.fme.options import DecisionOptions
-from scalefme.fme.problem import Problem
+from scalefme.fme.problem import Problem, Solution
 from scalefme.fme.tuning.baselines import try_baselines
 from scalefme.fme.tuning.leave_one_out import LeaveOneOut, Trial, moments_without
 from scalefme.fme.tuning.logistic import Logistic, fit_logistic
@@ -27,6 +28,10 @@ class Tunable(Protocol):
     def choose(
         self, tuner: Tuner, problem: Problem, n_labels: int
     ) -> list[tuple[Parameters, Trial]]: ...
+
+    def solve(
+        self, job: Job, problem: Problem, labels: PlacedLabels, chosen: Parameters, stop: Stopping
+    ) -> Solution: ...
 
 
 def member_scores(

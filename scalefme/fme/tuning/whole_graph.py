@@ -23,10 +23,9 @@ from scalefme.fme.decision import rules
 from scalefme.fme.decision.evidence import LeftOut, Tuning
 from scalefme.fme.decision.rules import Moments
 from scalefme.fme.decision.typical import find_typical
-from scalefme.fme.methods import Method
 from scalefme.fme.options import DecisionOptions
 from scalefme.fme.problem import Problem
-from scalefme.fme.tuning.tune import member_scores
+from scalefme.fme.tuning.tune import Tunable, member_scores
 
 _LEAST_ROWS = 100_000  # the ensemble's weights allow for a sample only on smaller problems
 _FOLDS = 8
@@ -70,11 +69,6 @@ def _pick(values: np.ndarray, numbers: np.ndarray, rows: np.ndarray) -> Table:
     return {"values": values[own], "places": theirs}
 
 
-def _at_rows(problem: Problem, values: Blocks, rows: np.ndarray) -> np.ndarray:
-    found = concatenate(gather(_pick, values, problem.layout.row_numbers, rows))
-    return found["values"][np.argsort(found["places"])]
-
-
 def _factors(
     Y: np.ndarray, folds: np.ndarray, counts: np.ndarray, by_class: _Columns, by_fold: _Columns
 ) -> np.ndarray:
@@ -108,7 +102,7 @@ def _retest(
     job: Job,
     problem: Problem,
     labels: PlacedLabels,
-    method: Method,
+    method: Tunable,
     tuning: Tuning,
     F: Blocks,
     prior: np.ndarray | None,
@@ -151,7 +145,7 @@ def retest_on_whole_graph(
     job: Job,
     problem: Problem,
     labels: PlacedLabels,
-    method: Method,
+    method: Tunable,
     tuning: Tuning,
     F: Blocks,
     rule: DecisionOptions,
