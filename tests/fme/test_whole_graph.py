@@ -11,6 +11,8 @@ from scripts.datasets import accuracy, draw_labels, shifted
 from tests import oracles
 from tests.samples import blobs, real
 
+pytestmark = pytest.mark.filterwarnings("ignore:.*no better than chance")
+
 
 @pytest.fixture
 def retested(monkeypatch, configure):
