@@ -191,6 +191,7 @@ class Source:
             bounds = resources.shard_bounds(self.shape[0], self.row_bytes)
             return Sharded.of({"X": self.data}).recut(bounds).map(_tidy, self.dtype)
         column = self.data if isinstance(self.data, Column) else self.data.column("X", resources)
+        # Stored rows that need no change keep their own shards, which can be viewed in place.
         is_tidy = not self.sparse and column is not self.data and column.dtype == self.dtype
         return column.table if is_tidy else column.table.map(_tidy, self.dtype)
 

@@ -77,8 +77,11 @@ def check_builds(client: "Client", workers: list[str]) -> None:
         return None
 
     if client not in _checked:
+        from scalefme.engine.unpinning import Unpinning
+
         found = client.run_on_scheduler(version)
         _check_build(f"The scheduler {client.scheduler.address}", found)
+        client.register_plugin(Unpinning())
         _checked[client] = set()
     if new := [worker for worker in workers if worker not in _checked[client]]:
         # A worker that leaves instead of answering is no error: jobs carry on without it.

@@ -49,15 +49,15 @@ def _add_rows(
 
 @kernel
 def _combine(arrays: tuple, factors: tuple, edges: tuple, backward: bool) -> None:
-    (out, base, x, halo), (owns, scales) = arrays, factors
+    (out, base, x, halo), (owns, scales), (inner, outer) = arrays, factors, edges
     zero, count = lanes.narrow_zeros(out), len(out)
     ahead = np.uint64(-_AHEAD if backward else _AHEAD)  # which wraps round
     for column in range(0, out.shape[1], lanes.NARROW):
         for step in range(count):
             i = np.uint64(count - 1 - step if backward else step)
-            total = _add_rows(zero, edges[0], i, x, column, ahead)
+            total = _add_rows(zero, inner, i, x, column, ahead)
             if len(halo):
-                total = _add_rows(total, edges[1], i, halo, column, ahead)
+                total = _add_rows(total, outer, i, halo, column, ahead)
             own, scale = owns[i * (len(owns) > 1)], scales[i * (len(scales) > 1)]
             total = lanes.add_multiple(zero, total, scale)
             if own != 0:

@@ -22,20 +22,16 @@ def _offer_tile(
     lists: tuple,
     last: int,
     mutual: bool,
-    scratch: np.ndarray,
+    scratch: tuple,
 ) -> None:
     """Offer each pair to its query's list and, if `mutual`, to its base row's list too."""
-    width, best, one = products.shape[1], lists[0], np.uint64(1)
-    query_norms, base_norms, squares, limits = (
-        norms[0][top:],
-        norms[1][left:],
-        scratch[0],
-        scratch[1],
-    )
-    for j in range(width * mutual):
-        limits[j] = best[left + j, last]
+    (query_norms, base_norms), (squares, limits), (best, _) = norms, scratch, lists
+    width, base_norms, one = products.shape[1], base_norms[left:], np.uint64(1)
+    if mutual:
+        for j in range(width):
+            limits[j] = best[left + j, last]
     for i in range(len(products)):
-        row, line, norm = top + i, products[i], query_norms[i]
+        row, line, norm = top + i, products[i], query_norms[top + i]
         first = i + 1 if mutual and top == left else 0
         for j in range(width):
             squares[j] = norm + base_norms[j] - (line[j] + line[j])
@@ -46,20 +42,20 @@ def _offer_tile(
             while bits:
                 j, bits = start + lowest_bit(bits), bits & (bits - one)
                 insert(lists, row, squares[j], left + j)
-            bits = below(squares, start, limits) if mutual else bits
+            bits = below(squares, start, limits) if mutual else np.uint64(0)
             while bits:
                 j, bits = start + lowest_bit(bits), bits & (bits - one)
                 insert(lists, left + j, squares[j], row)
                 limits[j] = best[left + j, last]
 
 
-def _scratch(width: int, dtype: np.dtype) -> np.ndarray:
-    return np.full((2, -(-width // BLOCK) * BLOCK), np.inf, dtype)
+def _scratch(width: int, dtype: np.dtype) -> tuple:
+    return tuple(np.full((2, -(-width // BLOCK) * BLOCK), np.inf, dtype))
 
 
-def _first_columns(lists: tuple, count: int) -> tuple[np.ndarray, np.ndarray]:
-    """The ids, and then the values."""
-    return lists[1][:, :count].copy(), lists[0][:, :count].copy()
+def _ids_and_values(lists: tuple, count: int) -> tuple[np.ndarray, np.ndarray]:
+    values, ids = lists
+    return ids[:, :count].copy(), values[:, :count].copy()
 
 
 @twinned
@@ -81,7 +77,7 @@ def search_tiles(
         for top in reversed(range(0, left + 1 if mutual else len(norms), tile)):
             products = multiply(queries[top : top + tile], mutual and top == left)
             _offer_tile(products, top, left, both, lists, k - 1, mutual, scratch)
-    return _first_columns(lists, k)
+    return _ids_and_values(lists, k)
 
 
 def _first_of_each(owners: np.ndarray, keys: tuple, shape: tuple) -> np.ndarray:
@@ -147,7 +143,8 @@ def merge_lists(
     """Each owner's least `squares` to distinct `ids`, and their flat places in those arrays."""
     lists = empty_lists(n_owners, ids.shape[1], np.float64, np.int64(MISSING))
     _best_candidates(owners.astype(np.int64), readonly(ids).ravel(), readonly(squares), lists)
-    return _first_columns(lists, ids.shape[1])[::-1]
+    places, best = _ids_and_values(lists, ids.shape[1])
+    return best, places
 
 
 def plain_merge_lists(
@@ -169,7 +166,7 @@ def nearest_columns(
     lists = empty_lists(len(products), count, dtype, np.int32(0))
     both = readonly(np.zeros(len(products), norms.dtype)), readonly(norms)
     _offer_tile(products, 0, 0, both, lists, count - 1, False, _scratch(len(norms), dtype))
-    return _first_columns(lists, count)
+    return _ids_and_values(lists, count)
 
 
 def plain_nearest_columns(

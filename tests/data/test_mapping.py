@@ -1,5 +1,6 @@
 """Chunks that are read in place give what zarr gives."""
 
+import mmap
 import warnings
 
 import numpy as np
@@ -74,3 +75,11 @@ def test_a_fit_that_reads_them_in_every_pass(tmp_path, configure):
     expected = model.fit(array[:]).embedding_
     configure(memory_share=0, partitions=3)
     assert_close(model.fit(tmp_path / "X.zarr").embedding_, expected, 1e-4)
+
+
+def test_only_the_rows_pages_are_mapped(tmp_path):
+    values = np.arange(600_000.0).reshape(-1, 6)
+    array = zarr.create_array(tmp_path, data=values, chunks=values.shape, compressors=None)
+    rows = mapping.mapped_rows(array, 70_001, 70_011)
+    np.testing.assert_array_equal(rows, values[70_001:70_011])
+    assert len(rows.base.base.obj) < rows.nbytes + mmap.ALLOCATIONGRANULARITY

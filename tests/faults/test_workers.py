@@ -175,6 +175,22 @@ def test_a_local_worker_is_replaced_however_long_it_takes_to_start():
         assert client.submit(os.getpid).result() != pid
 
 
+@pytest.mark.parametrize("n_workers", [1, 2])
+def test_a_fit_goes_on_after_all_workers_died_together(monkeypatch, configure, n_workers):
+    configure(partitions=2, coarse_rows=300)
+    expected = MODELS["fme"]().fit(X, y).embedding_
+    with local_cluster(n_workers, "1GB") as cluster, Client(cluster) as client:
+        victims = list(client.run(os.getpid).values())
+
+        def kill(iteration):
+            while iteration == 3 and victims:
+                os.kill(victims.pop(), signal.SIGKILL)
+
+        at_each_iteration(monkeypatch, kill)
+        assert_close(MODELS["fme"]().fit(X, y).embedding_, expected)
+    assert not victims
+
+
 class IllConditioned(System):
     def apply(self, x):
         return map_blocks(np.multiply, x, np.geomspace(1e-9, 1, 2000)[:, None])

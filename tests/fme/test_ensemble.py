@@ -1,5 +1,7 @@
 """The default decision: beside baselines, on batches, and how honest its account is."""
 
+import warnings
+
 import numpy as np
 import pytest
 from sklearn.datasets import load_digits, make_blobs, make_moons
@@ -119,3 +121,16 @@ def test_new_rows_on_curved_data(anywhere, out_of_sample):
 def test_the_model_does_not_grow_with_the_rows():
     state = FME().fit(*blobs(30_000)[:2])._state
     assert 3500 < max(len(value) for value in state.values() if np.ndim(value)) < 4500
+
+
+def test_classes_that_collapse_for_want_of_labels_are_pointed_out():
+    X, truth = make_blobs(6000, 10, centers=6, cluster_std=4, random_state=0)
+    y = np.full(len(X), -1)
+    for label, count in enumerate([40, 1, 10, 2, 1, 10]):
+        y[np.flatnonzero(truth == label)[:count]] = label
+    with pytest.warns(UserWarning, match="Hardly any rows were given to .*4.*class_prior"):
+        FME().fit(X, y)
+    with warnings.catch_warnings(record=True, action="always") as caught:
+        model = FME(class_prior=[1] * 6).fit(X, y)
+    assert not any("Hardly" in str(each.message) for each in caught)
+    assert accuracy(model.labels_, truth, y) > 80

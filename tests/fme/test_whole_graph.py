@@ -104,3 +104,9 @@ def test_the_default_keeps_up_with_the_graph_on_shifted_images():
     default = FME().fit(X, y, graph=graph)
     alone = FME(mu=1e-5 / default.gamma_, gamma=default.gamma_).fit(X, y, graph=graph)
     assert accuracy(default.labels_, truth, y) > max(70, accuracy(alone.labels_, truth, y) - 1.5)
+
+
+def test_classes_with_a_lone_label_do_not_vouch_for_the_graph(retested):
+    X, y, truth = blobs(600, classes=4, labels=1, spread=0.6)
+    y[np.flatnonzero(truth == 0)[:2]] = 0
+    assert retested(X, y, weights="binary")[1].left_out.on_whole_graph == 1 / 4

@@ -13,7 +13,7 @@ from scalefme import constants
 from scalefme.engine.progress import warn
 
 _Z_90 = 1.645
-_LEAST_VARIANCE = 0.0005  # 3 points either way: labels are left out of a sample, not of the whole
+_LEAST_VARIANCE = 0.0005  # 3 points either way: on large data, left-out scores are not exact
 
 
 @dataclass(frozen=True)

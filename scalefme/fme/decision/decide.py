@@ -7,6 +7,7 @@ import numpy as np
 from scalefme import constants
 from scalefme.core.layout import PlacedLabels
 from scalefme.data.labels import with_blank
+from scalefme.data.wording import listed
 from scalefme.engine.execution import map_reduce
 from scalefme.engine.job import Job
 from scalefme.engine.progress import warn
@@ -25,6 +26,8 @@ from scalefme.fme.decision.suspects import suspect_rows
 from scalefme.fme.decision.typical import Typical, find_typical
 from scalefme.fme.options import DecisionOptions
 from scalefme.fme.problem import Problem, Solution
+
+_COLLAPSE = 25  # times fewer rows than a class's share of the labels suggests
 
 
 @dataclass(frozen=True, eq=False)
@@ -88,6 +91,19 @@ def _warn(problem: Problem, labels: PlacedLabels, typical: Typical, apart: float
         )
 
 
+def _warn_of_collapsed_classes(labels: PlacedLabels, sizes: np.ndarray) -> None:
+    """The labels' shares are taken for a sign of the classes' sizes, and may have misled."""
+    counts = labels.counts
+    expected = counts / counts.sum() * (sizes.sum() - counts.sum())
+    is_collapsed = (4 * counts <= counts.max()) & (sizes - counts + 1 < expected / _COLLAPSE)
+    if is_collapsed.any():
+        warn(
+            f"Hardly any rows were given to {listed(labels.classes[is_collapsed].tolist())}, of "
+            "which few are labelled. Unless those are rare, the accuracy is much lower than "
+            "estimated: label more of them, or give class_prior."
+        )
+
+
 def _with_novelty(table: Table, novelty: np.ndarray) -> Table:
     return table | {"novelty": novelty}
 
@@ -127,6 +143,7 @@ def decide(
         novelty = measure_novelty(job, problem, labels, compact)
     _warn(problem, labels, typical, apart)
     if labels.are_typical:
+        _warn_of_collapsed_classes(labels, sizes)
         warn_if_like_chance(correct, left_out.codes, len(left_out.classes))
     attributes = {
         "classes_": classes,

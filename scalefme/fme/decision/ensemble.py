@@ -44,7 +44,7 @@ class Evidence:
         scarcity, fewness = np.mean(1 / self.counts), 1 / (len(self.counts) - 1)
         return np.array([1, scarcity, roughness, cleanness, size, fewness])
 
-    def density(self) -> float:
+    def graph_trust(self) -> float:
         """From 0 to 1: is the graph a large and clean one, on which the labels reach each other?"""
         return self.on_whole_graph * float(np.interp(-self.cut.min(), constants.DENSE_CUTS, (0, 1)))
 
@@ -77,7 +77,7 @@ def member_weights(evidence: Evidence) -> np.ndarray:
     logits[0] += constants.GRAPH_RULE_PRIORS @ context
     of_rules = softmax(logits, axis=1)
     logits = np.einsum("sr,srt,t->s", of_rules, terms, constants.SOURCE_EVIDENCE @ context)
-    logits[0] += constants.DENSE_GRAPH_PRIOR * evidence.density()
+    logits[0] += constants.DENSE_GRAPH_PRIOR * evidence.graph_trust()
     return softmax(logits + constants.SOURCE_PRIORS[: len(terms)] @ context)[:, None] * of_rules
 
 

@@ -21,7 +21,7 @@ class LeftOut:
     codes: np.ndarray  # their given classes, as indexes into `classes`
     classes: np.ndarray  # those of the problem that the sample holds
     scores: np.ndarray  # several ways to score: ways x rows x classes
-    on_whole_graph: float = 0.0  # of a large problem, the share that was not left to the sample
+    on_whole_graph: float = 0.0  # the share of a class's labels that were tested there, on average
 
     def weights(self, sizes: np.ndarray) -> np.ndarray:
         """Each label stands for its share of its class's rows. They add up to 1."""

@@ -30,14 +30,15 @@ from scalefme.fme.tuning.tune import Tunable, member_scores
 _LEAST_ROWS = 100_000  # the ensemble's weights allow for a sample only on smaller problems
 _FOLDS = 8
 TOL = 1e-3  # of both solves, at most
+_MOST_INFLUENCE, _MOST_CHANGE = 0.5, 2  # of one label, which is never the only one of its class
 _LEAST_MISFIT = 30 * TOL  # a label that the others hardly reach is fitted too well to tell
 
 
 class _Columns(NamedTuple):
-    """Of a solution."""
+    """All that is needed here of a solution's columns."""
 
-    at_labels: np.ndarray  # those that are tested
-    sample: np.ndarray  # of the typical rows
+    at_labels: np.ndarray  # their values on the tested labels' rows
+    sample: np.ndarray  # and on some typical rows
 
 
 def _deal(left_out: LeftOut) -> np.ndarray:
@@ -87,15 +88,19 @@ def _factors(
 def _scores(
     Y: np.ndarray, factors: np.ndarray, counts: np.ndarray, F: _Columns
 ) -> tuple[np.ndarray, Moments]:
-    """Each label's left-out scores, and the moments that F has without it."""
+    """Each label's left-out scores, and about the moments that F has without it.
+
+    Its *influence* m is what it adds to its class's mean. Without it, the means fall by
+    m / (1 - m) s (Y - F). The labels of a class share its mean in proportion to 1 / s.
+    """
     (mean, deviation), misfits = Moments.of(F.sample), factors[:, None] * (Y - F.at_labels)
-    # Of its class's mean, a label gives as much as it stands apart from the other labels.
     pulls = Y / factors[:, None]
-    usual = pulls.sum(axis=0) / np.maximum(Y.sum(axis=0), 1)
-    influence = np.minimum(pulls @ (mean / counts / np.where(usual > 0, usual, 1)), 0.5)
+    totals = counts * pulls.sum(axis=0) / np.maximum(Y.sum(axis=0), 1)  # with the untested labels'
+    influence = np.minimum(pulls @ (mean / np.where(totals > 0, totals, 1)), _MOST_INFLUENCE)
     means = mean - (influence / (1 - influence))[:, None] * misfits
-    kept = np.clip(means / np.where(mean > 0, mean, 1), 0.5, 2)
-    return Y - mean - misfits + means, Moments(means, deviation * kept)
+    # A column's deviation grows and shrinks with its mean.
+    change = np.clip(means / np.where(mean > 0, mean, 1), 1 / _MOST_CHANGE, _MOST_CHANGE)
+    return Y - mean - misfits + means, Moments(means, deviation * change)
 
 
 def _retest(
@@ -119,22 +124,23 @@ def _retest(
 
     by_class = columns(F)
     codes = map_blocks(_fold_codes, labels.codes, numbers, rows, folds).cached()
-    dealt = PlacedLabels(codes, np.arange(_FOLDS), np.bincount(folds))
+    dealt = PlacedLabels(codes, np.arange(_FOLDS), np.bincount(folds, minlength=_FOLDS))
     rough = replace(stopping, tol=max(stopping.tol, TOL))
     by_fold = columns(method.solve(job.part("folds"), problem, dealt, tuning.settings[0], rough).F)
     Y = one_hot(classes[left_out.codes], range(len(counts)))
     factors = _factors(Y, folds, counts, by_class, by_fold)
     told = factors > 0
-    own, without = _scores(
-        Y[told], factors[told], counts, by_class._replace(at_labels=by_class.at_labels[told])
-    )
+    at_told = by_class._replace(at_labels=by_class.at_labels[told])
+    own, without = _scores(Y[told], factors[told], counts, at_told)
+    # The sample may hold only some of the classes.
+    without = Moments(without.mean[:, classes], without.deviation[:, classes])
     shares = rules.likely_shares(counts[classes]) if prior is None else prior[classes]
-    own, *moments, sample = (v[:, classes] for v in (own, *without, by_class.sample))
     scores = left_out.scores.copy()
     scores[: len(rules.MEMBERS), told] = member_scores(
-        own, Moments(*moments), sample, shares / shares.sum()
+        own[:, classes], without, by_class.sample[:, classes], shares / shares.sum()
     )
-    return replace(left_out, scores=scores, on_whole_graph=float(told.mean()))
+    of_classes = Y[told].sum(axis=0) / np.maximum(Y.sum(axis=0), 1)
+    return replace(left_out, scores=scores, on_whole_graph=float(of_classes[classes].mean()))
 
 
 def needs_whole_graph(problem: Problem) -> bool:

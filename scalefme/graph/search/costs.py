@@ -9,7 +9,7 @@ from scalefme import constants
 from scalefme.engine.tables import Matrix
 from scalefme.graph.search.descent import is_descent_compiled
 from scalefme.graph.search.quantized import can_quantize
-from scalefme.kernels.lanes import HAS_WIDE_VECTORS
+from scalefme.kernels.lanes import HAS_BYTE_PRODUCTS, HAS_WIDE_VECTORS
 
 # pynndescent cannot beat an exact search, or even run, on lists nearly as long as the cell.
 _LEAST_DESCENT_ROWS = 256
@@ -32,7 +32,7 @@ class SearchCosts:
             shares = np.bincount(sample.indices) / sample.shape[0]
             kind, products, entries, shared = "sparse", "sparse", shares.sum(), shares @ shares
         elif method == "auto" and can_quantize(sample):
-            products = "bytes" if HAS_WIDE_VECTORS else "words"
+            products = "bytes" if HAS_BYTE_PRODUCTS else "words"
         pair = np.dot(constants.PAIR_SECONDS[products], [1, shared])
         descent = k * np.dot(constants.DESCENT_SECONDS[kind], [1, entries])
         copy = np.dot(constants.COPY_SECONDS[kind], [1, entries])

@@ -3,6 +3,7 @@
 import math
 import mmap
 import os
+from contextlib import suppress
 
 import numpy as np
 import zarr
@@ -30,14 +31,17 @@ def can_map(array: zarr.Array) -> bool:
 
 
 def mapped_rows(array: zarr.Array, start: int, stop: int) -> np.ndarray | None:
-    """None if they are in several chunks, or its file is not as expected: then zarr must decide."""
+    """None if they are in several chunks, or the file is not as expected: then zarr must decide."""
     chunk, first = divmod(start, array.chunks[0])
     key = array.metadata.encode_chunk_key((chunk, *[0] * (array.ndim - 1)))
     path = array.store.root / array.path / key  # type: ignore[attr-defined]
-    size, last = _chunk_bytes(array), first + stop - start
-    if last > array.chunks[0] or not path.is_file() or path.stat().st_size != size:
-        return None
-    with path.open("rb") as file:
-        flags = mmap.MAP_SHARED | getattr(mmap, "MAP_POPULATE", 0)
-        data = mmap.mmap(file.fileno(), size, flags, mmap.PROT_READ)
-    return np.frombuffer(data, array.dtype.newbyteorder("<")).reshape(array.chunks)[first:last]
+    size = _chunk_bytes(array)
+    begin, end = (row * (size // array.chunks[0]) for row in (first, first + stop - start))
+    page = begin - begin % mmap.ALLOCATIONGRANULARITY
+    with suppress(OSError), path.open("rb") as file:
+        if begin < end <= size == os.fstat(file.fileno()).st_size:
+            flags = mmap.MAP_SHARED | getattr(mmap, "MAP_POPULATE", 0)
+            data = mmap.mmap(file.fileno(), end - page, flags, mmap.PROT_READ, offset=page)
+            rows = np.frombuffer(data, array.dtype.newbyteorder("<"), offset=begin - page)
+            return rows.reshape(-1, *array.shape[1:])
+    return None
