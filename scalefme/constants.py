@@ -113,7 +113,7 @@ SDA_SMOOTHNESS, SDA_RIDGE = 1.0, 1e-3
 
 # Iteration counts on Fashion-MNIST and generated manifolds. These change no result.
 LEAST_MERGED_STRENGTH = 0.5  # multigrid; merging along much weaker edges trebled the iterations
-LEAST_HELD_STRENGTH = 0.015  # of a coarse edge, as a share of the diagonal at either end
+LEAST_HELD_STRENGTH = 0.025  # of a coarse edge, as a share of the diagonal at either end
 LINEAR_PRECONDITIONER_FROM = 0.01  # below this beta, linear functions converge like any other
 FLOAT32_RESIDUAL = 2e-5  # what float32 products leave of the true residual, times beta
 
