@@ -9,6 +9,8 @@ from scalefme.cli.stopping import start_undisturbed
 # Dask would return each freed array to the system, and every iteration would fault it in again.
 # The heap must take a partition's largest array, or that could not reuse what smaller ones freed.
 MALLOC_SETTINGS = {"MALLOC_TRIM_THRESHOLD_": 2**25, "MALLOC_MMAP_THRESHOLD_": 2**24}
+# With only one thread for tasks, all threads can share a heap, and reuse what the others freed.
+LOCAL_MALLOC_SETTINGS = MALLOC_SETTINGS | {"MALLOC_ARENA_MAX": 1}
 ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"), 1)
 
 _method = "spawn"
@@ -27,7 +29,7 @@ def start_fork_server() -> None:
 
     # These are read as a process starts. The server would also import from the current folder.
     before, path = dict(os.environ), {"PYTHONSAFEPATH": 1, "PYTHONPATH": ":".join(sys.path)}
-    settings = {**MALLOC_SETTINGS, **before, **ONE_THREAD, **path}
+    settings = {**LOCAL_MALLOC_SETTINGS, **before, **ONE_THREAD, **path}
     os.environ.update({name: str(value) for name, value in settings.items()})
     forkserver.set_forkserver_preload(["scalefme.cli.preload"])
     try:

@@ -10,12 +10,15 @@ import dask.config
 from dask.utils import parse_bytes
 from distributed import LocalCluster, Scheduler, SchedulerPlugin, Worker
 
-from scalefme.cli.forking import MALLOC_SETTINGS, start_method
+from scalefme.cli.forking import LOCAL_MALLOC_SETTINGS, start_method
 from scalefme.errors import InputError
 
 _LEAST_WORKER_BYTES = 600_000_000
 _WORKER_SETTINGS = {
-    **{f"distributed.nanny.pre-spawn-environ.{name}": n for name, n in MALLOC_SETTINGS.items()},
+    **{
+        f"distributed.nanny.pre-spawn-environ.{name}": n
+        for name, n in LOCAL_MALLOC_SETTINGS.items()
+    },
     # A solver needs all that it holds in every iteration, so spilling is only a last resort.
     "distributed.worker.memory.target": False,
     "distributed.worker.memory.spill": 0.85,

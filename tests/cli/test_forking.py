@@ -6,7 +6,7 @@ import sys
 
 import pytest
 
-from scalefme.cli.forking import MALLOC_SETTINGS, ONE_THREAD
+from scalefme.cli.forking import LOCAL_MALLOC_SETTINGS, ONE_THREAD
 from tests.processes import call
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="Only Linux forks its workers.")
@@ -35,11 +35,13 @@ if __name__ == "__main__":
 def test_workers_start_with_their_settings(tmp_path, tmp_path_factory, depth, method):
     (program := tmp_path_factory.mktemp("code") / "program.py").write_text(PROGRAM)
     (tmp_path / "numba.py").write_text("raise SystemExit('a file of the user was imported')")
-    env = {name: os.environ[name] for name in os.environ.keys() - (MALLOC_SETTINGS | ONE_THREAD)}
+    env = {
+        name: os.environ[name] for name in os.environ.keys() - (LOCAL_MALLOC_SETTINGS | ONE_THREAD)
+    }
     if depth:  # too long for a socket's name
         (deep := tmp_path.joinpath(*["long" * 10] * depth)).mkdir(parents=True)
         env["TMPDIR"] = str(deep)
     done = call(sys.executable, program, cwd=tmp_path, env=env)
     found, is_preloaded, environment, threads = json.loads(done.stdout)
     assert (found, is_preloaded, threads, done.stderr) == (method, not depth, [1], "")
-    assert all(environment[name] == str(value) for name, value in MALLOC_SETTINGS.items())
+    assert all(environment[name] == str(value) for name, value in LOCAL_MALLOC_SETTINGS.items())
