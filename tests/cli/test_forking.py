@@ -18,7 +18,7 @@ from scalefme.cli.forking import start_fork_server, start_method
 def look():
     import psutil, threadpoolctl
     threads = {pool["num_threads"] for pool in threadpoolctl.threadpool_info()}
-    return "scalefme.cli.preload" in sys.modules, psutil.Process().environ(), list(threads)
+    return "scalefme.fme.classifiers" in sys.modules, psutil.Process().environ(), list(threads)
 
 if __name__ == "__main__":
     before = dict(os.environ)
@@ -45,3 +45,7 @@ def test_workers_start_with_their_settings(tmp_path, tmp_path_factory, depth, me
     found, is_preloaded, environment, threads = json.loads(done.stdout)
     assert (found, is_preloaded, threads, done.stderr) == (method, not depth, [1], "")
     assert all(environment[name] == str(value) for name, value in LOCAL_MALLOC_SETTINGS.items())
+
+
+def test_importing_the_servers_module_elsewhere_keeps_the_exit_status():
+    call(sys.executable, "-c", "import scalefme.cli.preload; raise SystemExit(3)", status=3)
