@@ -2,6 +2,7 @@
 
 import gc
 import inspect
+import sys
 from collections.abc import Callable
 from typing import Any, get_args
 
@@ -124,7 +125,8 @@ class LazyGroup(click.Group):
             gc.disable()  # which would search the new modules for garbage again and again
             try:
                 command = build()
-                gc.freeze()
+                if "distributed" not in sys.modules:  # a cluster's files go when it is collected
+                    gc.freeze()
             finally:
                 gc.enable()
             command.help = summary

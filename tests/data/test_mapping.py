@@ -52,13 +52,17 @@ def views(path, start=0, stop=100):
 
 
 @pytest.mark.parametrize("layout", LAYOUTS)
-@given(start=st.integers(0, 99), count=st.integers(1, 100))
-def test_any_rows_of_any_layout(tmp_path, layout, start, count):
+def test_any_rows_of_any_layout(tmp_path, layout):
     options, is_mapped = LAYOUTS[layout]
-    array, stop = write(tmp_path / "X.zarr", **options), min(100, start + count)
-    found = views(tmp_path / "X.zarr", start, stop)
-    np.testing.assert_array_equal(np.concatenate(found), array[start:stop])
-    assert all(view.flags.writeable != is_mapped for view in found)
+    expected = write(tmp_path / "X.zarr", **options)[:]
+
+    @given(st.integers(0, 99), st.integers(1, 100))
+    def check(start, count):
+        found = views(tmp_path / "X.zarr", start, min(100, start + count))
+        np.testing.assert_array_equal(np.concatenate(found), expected[start : start + count])
+        assert all(view.flags.writeable != is_mapped for view in found)
+
+    check()
 
 
 def test_zarr_decides_on_a_chunk_that_is_missing_or_cut_short(tmp_path):
