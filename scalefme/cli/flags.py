@@ -2,11 +2,12 @@
 
 import gc
 import inspect
-import sys
 from collections.abc import Callable
 from typing import Any, get_args
 
 import click
+
+from scalefme.cli.stopping import spare_the_collector
 
 _NOT_FLAGS = {"X", "y", "graph", "workdir", "verbose"}
 
@@ -125,8 +126,7 @@ class LazyGroup(click.Group):
             gc.disable()  # which would search the new modules for garbage again and again
             try:
                 command = build()
-                if "distributed" not in sys.modules:  # a cluster's files go when it is collected
-                    gc.freeze()
+                spare_the_collector()
             finally:
                 gc.enable()
             command.help = summary

@@ -2,7 +2,6 @@
 
 import atexit
 import errno
-import gc
 import sys
 import warnings
 from functools import partial
@@ -14,7 +13,7 @@ from scalefme.cli import compute_commands, file_commands, labelling_commands
 from scalefme.cli.failures import ClusterFailure, with_flags
 from scalefme.cli.flags import LazyGroup
 from scalefme.cli.forking import start_fork_server
-from scalefme.cli.stopping import stoppable
+from scalefme.cli.stopping import spare_the_collector, stoppable
 from scalefme.errors import ScalefmeError
 
 # As s3fs reports throttling and a server's own errors. The same command may then succeed.
@@ -89,14 +88,8 @@ def _one_line(kind: str, message: object) -> None:
     click.echo(f"{kind}: {with_flags(message)}", err=True)
 
 
-def _skip_last_collection() -> None:
-    """It takes a third of a second. But a cluster's temporary files may go only then."""
-    if "distributed" not in sys.modules:
-        gc.freeze()
-
-
 def main() -> None:
-    atexit.register(_skip_last_collection)
+    atexit.register(spare_the_collector)  # the last collection takes a third of a second
     warnings.showwarning = lambda message, *_, **__: _one_line("Warning", message)
     try:
         with stoppable():

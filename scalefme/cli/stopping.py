@@ -1,5 +1,6 @@
 """Ctrl-C and SIGTERM, which may land on any line of any library."""
 
+import gc
 import logging
 import math
 import os
@@ -59,6 +60,12 @@ def stoppable() -> Iterator[None]:
         deaf_until = time.monotonic() + _CLEAN_UP_SECONDS  # for what is removed at exit
         if not asked:
             sys.unraisablehook = report_unraisable
+
+
+def spare_the_collector() -> None:
+    """Never collect the objects made so far, unless a cluster's files could be among them."""
+    if "distributed" not in sys.modules:
+        gc.freeze()
 
 
 def start_undisturbed(start: Callable[[], Any]) -> Any:

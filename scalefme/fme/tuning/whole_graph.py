@@ -48,25 +48,18 @@ def _deal(left_out: LeftOut) -> np.ndarray:
     return folds
 
 
-def _places(numbers: np.ndarray, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Of the same rows, in a partition and in `rows`."""
-    own = np.flatnonzero(np.isin(numbers, rows))
-    order = np.argsort(rows)
-    return own, order[np.searchsorted(rows, numbers[own], sorter=order)]
-
-
 def _fold_codes(
     codes: np.ndarray, numbers: np.ndarray, rows: np.ndarray, folds: np.ndarray
 ) -> np.ndarray:
     """The labels that are not tested keep their weight, in a fold that is not solved for."""
-    own, theirs = _places(numbers, rows)
+    _, own, theirs = np.intersect1d(numbers, rows, True, return_indices=True)
     dealt = np.where(codes == UNLABELLED, UNLABELLED, _FOLDS)
     dealt[own] = folds[theirs]
     return dealt
 
 
 def _pick(values: np.ndarray, numbers: np.ndarray, rows: np.ndarray) -> Table:
-    own, theirs = _places(numbers, rows)
+    _, own, theirs = np.intersect1d(numbers, rows, True, return_indices=True)
     return {"values": values[own], "places": theirs}
 
 
