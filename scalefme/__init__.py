@@ -2,12 +2,8 @@
 
 import lazy_loader
 
-from scalefme import moved
-
 __version__ = "0.1.0"
 
 # The stub beside this file lists the public names. Each is imported on first use, since the
 # numerical libraries take seconds to load.
 __getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
-
-moved.install()

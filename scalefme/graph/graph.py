@@ -1,7 +1,7 @@
 """The graph that users build and hold, and its stored form."""
 
 import uuid
-from dataclasses import asdict, fields, replace
+from dataclasses import asdict, replace
 
 import numpy as np
 from scipy import sparse
@@ -61,15 +61,8 @@ class Graph:
         return f"Graph({len(self._neighbors):,} rows, recall={self.recall:.3f})"
 
     def __getstate__(self) -> dict:
-        ordered = {f"_{name}": value for name, value in vars(self._ordered).items()}
-        own = {name: getattr(self, name) for name in ("_neighbors", "_lazy", "_preparation")}
-        return ordered | own | {"recall": self.recall}
-
-    def __setstate__(self, state: dict) -> None:
-        names = {field.name for field in fields(OrderedGraph)}
-        ordered = {key.lstrip("_"): state[key] for key in state if key.lstrip("_") in names}
-        Graph.__init__(self, OrderedGraph(**ordered), state["_neighbors"], state["_lazy"])
-        self._preparation = state.get("_preparation")
+        # The memo holds a reordered copy of X, which the next fit can make again.
+        return vars(self) | {"_memo": {}}
 
     def _columns(self) -> dict[str, Column]:
         ordered = self._ordered

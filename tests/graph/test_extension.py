@@ -1,5 +1,7 @@
 """New rows, added to a graph and to a data set."""
 
+import pickle
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -56,3 +58,14 @@ def test_with_files(command):
         "would replace"
         in command("graph all.zarr --extend old.zarr -o old.zarr --overwrite", status=2).err
     )
+
+
+def test_a_graph_is_pickled_without_the_rows_that_a_fit_left_in_it():
+    graph = knn_graph(X[:200])
+    model = FME(mu=0.5, gamma=2.0)
+    expected = model.fit(X[:200], {0: 0, 1: 1}, graph).embedding_
+    copy = pickle.loads(pickle.dumps(graph))
+    assert graph._memo and not copy._memo
+    assert copy.recall == graph.recall
+    np.testing.assert_array_equal(copy.neighbors, graph.neighbors)
+    np.testing.assert_array_equal(model.fit(X[:200], {0: 0, 1: 1}, copy).embedding_, expected)

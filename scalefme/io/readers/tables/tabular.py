@@ -35,11 +35,6 @@ def _numbered(table: Table, numbers: dict[str, int]) -> Table:
     return {"y": np.array([numbers[name] for name in table["y"].tolist()], np.int64)}
 
 
-def _as_integers(table: Table) -> Table:
-    """Users' pickles of data sets name this."""
-    return _numbered(table, as_integers(set(table["y"].tolist())) or {})
-
-
 def _typed(labels: Column) -> Column:
     numbers: dict[str, int] = {}
     for shard in labels.table.shards:
