@@ -10,8 +10,8 @@ from click.core import ParameterSource
 
 import scalefme
 from scalefme.cli.data_options import DataArgument, data_argument, labels_option
-from scalefme.cli.doubts import blank_doubtful, min_confidence_option
 from scalefme.cli.flags import flags_of
+from scalefme.cli.min_confidence import apply_min_confidence, min_confidence_option
 from scalefme.cli.paths import check_paths, output_option, overwrite_option
 from scalefme.cli.running import Run, cluster_options
 from scalefme.errors import InputError
@@ -172,7 +172,7 @@ def apply_command(action: str) -> click.Command:
         dataset = data.open(run.quiet, model._read_options())
         with run.started(output, by_workers=check_format(output) == "zarr"):
             results = (model._predictions if action == "predict" else model._embeddings)(dataset)
-            results, summary, remark = blank_doubtful(model, results, min_confidence)
+            results, summary, remark = apply_min_confidence(model, results, min_confidence)
             write_results(output, results, overwrite)
         n_rows = next(iter(results.values())).shape[0]
         return {

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from scalefme.data.wording import naming
+from scalefme.data.messages import naming
 
 if TYPE_CHECKING:
     from scalefme.io.dataset import Dataset

@@ -4,7 +4,7 @@ import json
 
 import click
 
-from scalefme.cli.doubts import blank_doubtful, min_confidence_option
+from scalefme.cli.min_confidence import apply_min_confidence, min_confidence_option
 from scalefme.cli.paths import check_paths, output_option, overwrite_option
 from scalefme.errors import InputError
 
@@ -51,7 +51,7 @@ def export(
     if not (per_row := model._per_row):
         raise InputError(f"{model_path} holds {type(model).__name__}, which only predicts.")
     n_rows = next(iter(per_row.values())).shape[0]
-    model._per_row, summary, remark = blank_doubtful(model, per_row, min_confidence)
+    model._per_row, summary, remark = apply_min_confidence(model, per_row, min_confidence)
     if into:
         message = f"Wrote {', '.join(write_back(into, model, key, overwrite))} into {into}."
     elif output:

@@ -7,7 +7,7 @@ from typing import Any, get_args
 
 import click
 
-from scalefme.cli.stopping import spare_the_collector
+from scalefme.cli.stopping import freeze_gc
 
 _NOT_FLAGS = {"X", "y", "graph", "workdir", "verbose"}
 
@@ -126,7 +126,7 @@ class LazyGroup(click.Group):
             gc.disable()  # which would search the new modules for garbage again and again
             try:
                 command = build()
-                spare_the_collector()
+                freeze_gc()
             finally:
                 gc.enable()
             command.help = summary

@@ -13,7 +13,7 @@ from scalefme.cli import compute_commands, file_commands, labelling_commands
 from scalefme.cli.failures import ClusterFailure, with_flags
 from scalefme.cli.flags import LazyGroup
 from scalefme.cli.forking import start_fork_server
-from scalefme.cli.stopping import spare_the_collector, stoppable
+from scalefme.cli.stopping import freeze_gc, stoppable
 from scalefme.errors import ScalefmeError
 
 # As s3fs reports throttling and a server's own errors. The same command may then succeed.
@@ -89,7 +89,7 @@ def _one_line(kind: str, message: object) -> None:
 
 
 def main() -> None:
-    atexit.register(spare_the_collector)  # the last collection takes a third of a second
+    atexit.register(freeze_gc)  # the last collection takes a third of a second
     warnings.showwarning = lambda message, *_, **__: _one_line("Warning", message)
     try:
         with stoppable():

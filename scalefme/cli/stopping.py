@@ -62,7 +62,7 @@ def stoppable() -> Iterator[None]:
             sys.unraisablehook = report_unraisable
 
 
-def spare_the_collector() -> None:
+def freeze_gc() -> None:
     """Never collect the objects made so far, unless a cluster's files could be among them."""
     if "distributed" not in sys.modules:
         gc.freeze()

@@ -13,8 +13,8 @@ from scalefme.core.results import Fitted, State, as_results
 from scalefme.data.arrays import column_names, in_order
 from scalefme.data.columns import Results, as_array, as_table
 from scalefme.data.hints import Data, PathLike, Seed
+from scalefme.data.messages import listed, naming
 from scalefme.data.sources import Source
-from scalefme.data.wording import listed, naming
 from scalefme.engine.job import Job, RunOptions, cleaning_up_later
 from scalefme.engine.progress import warn
 from scalefme.engine.tasks import Blocks

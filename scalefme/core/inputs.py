@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from scalefme.data.hints import Data
 from scalefme.data.labels import Labels
 from scalefme.data.limits import check_task_memory
-from scalefme.data.scales import point_out_scales
+from scalefme.data.scales import warn_of_dominant_values
 from scalefme.data.sources import Rows, Source
 from scalefme.data.statistics import Statistics, scan_rows
 from scalefme.engine.job import Job
@@ -44,7 +44,7 @@ def read_input(
         check_task_memory(f"{len(labels.classes):,} classes", len(labels.classes), rows.n_features)
         statistics = scan_rows(rows, seed)
     if not source.preparation:
-        point_out_scales(rows, statistics, source.names)
+        warn_of_dominant_values(rows, statistics, source.names)
     if given and given.settings and given.fingerprint != statistics.fingerprint:
         raise InputError(
             "graph was built from other rows than X: the values or their order differ. Build it "

@@ -7,8 +7,8 @@ from scipy import sparse
 
 from scalefme.data.arrays import in_order
 from scalefme.data.columns import Column, as_table, column_of
+from scalefme.data.messages import listed
 from scalefme.data.sources import Source
-from scalefme.data.wording import listed
 from scalefme.engine.resources import Resources
 from scalefme.engine.shards import Sharded
 from scalefme.engine.tables import Table, dense

@@ -10,9 +10,9 @@ import numpy as np
 
 from scalefme.data.columns import Column
 from scalefme.data.limits import MOST_CLASSES, check_classes
+from scalefme.data.messages import listed
 from scalefme.data.sources import Source, is_instance, spill
 from scalefme.data.statistics import checksum
-from scalefme.data.wording import listed
 from scalefme.engine.execution import gather, map_reduce
 from scalefme.engine.job import Job
 from scalefme.engine.progress import warn
@@ -84,7 +84,7 @@ def warn_of_minus_one(where: str) -> None:
     )
 
 
-def point_out_minus_one(
+def warn_if_minus_one_is_ambiguous(
     values: np.ndarray, given: np.ndarray, where: str, gaps: bool = False
 ) -> None:
     """Where blanks mark the unlabelled rows, -1 was probably meant as a class."""
@@ -162,7 +162,7 @@ def table_of_mapping(job: Job, y: Mapping, source: Source, n_rows: int, where: s
     rows, bounds = rows_of(job, list(y), source, n_rows, where), _bounds(n_rows)
     order = np.argsort(rows)
     labels = plain_labels(values := np.array(list(y.values()), dtype=object)[order])
-    point_out_minus_one(values, labels["given"], where, gaps=len(y) < n_rows)
+    warn_if_minus_one_is_ambiguous(values, labels["given"], where, gaps=len(y) < n_rows)
     cuts = np.searchsorted(rows[order], bounds)
     shards = []
     for index, local in enumerate(split_rows(rows[order], bounds)):
@@ -206,7 +206,7 @@ def table_of_array(job: Job, y: Any) -> Sharded:
     if values.shape[1:] == (1,):
         values = column_or_1d(values, warn=True)
     _check_flat(values.shape)
-    point_out_minus_one(values, (labels := plain_labels(values))["given"], "y")
+    warn_if_minus_one_is_ambiguous(values, (labels := plain_labels(values))["given"], "y")
     return Sharded.of(labels).recut(_bounds(len(values)))
 
 

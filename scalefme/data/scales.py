@@ -4,9 +4,9 @@ import numpy as np
 from scipy import sparse
 
 from scalefme import constants
+from scalefme.data.messages import listed
 from scalefme.data.sources import Rows
 from scalefme.data.statistics import Statistics
-from scalefme.data.wording import listed
 from scalefme.engine.execution import gather
 from scalefme.engine.progress import warn
 from scalefme.engine.tables import Matrix, Table, dense
@@ -53,7 +53,7 @@ def _farthest(table: Table, start: int, center: np.ndarray) -> tuple[float, int,
     return squares[at], start + at, (column := int(abs(row - center).argmax())), row[column]
 
 
-def point_out_scales(rows: Rows, statistics: Statistics, names: np.ndarray | None) -> None:
+def warn_of_dominant_values(rows: Rows, statistics: Statistics, names: np.ndarray | None) -> None:
     """Warn of one row, or of a few columns, beside which the others hardly count."""
     if len(rows) < _LEAST_ROWS:
         return

@@ -13,7 +13,7 @@ from scipy import sparse
 from scalefme.data.columns import Column
 from scalefme.data.hints import PathLike
 from scalefme.data.limits import check_features
-from scalefme.data.wording import listed
+from scalefme.data.messages import listed
 from scalefme.engine import tables
 from scalefme.engine.job import Job, write_shard
 from scalefme.engine.progress import warn

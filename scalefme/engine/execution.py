@@ -15,7 +15,7 @@ from scalefme.engine.resources import active_client, local_threads
 from scalefme.engine.tasks import Inline, Node, add_up, map_blocks
 from scalefme.engine.threads import single_threaded
 from scalefme.engine.workers import known_workers
-from scalefme.kernels.compiling import is_sparing
+from scalefme.kernels.compiling import is_avoiding_compilation
 
 if TYPE_CHECKING:
     from distributed import Future
@@ -87,7 +87,7 @@ class _Submission:
             callbacks = [(None, None, None, lambda *_: meter.advance(), None)]
         # One partition's tasks wait for each other, so handing them to threads only costs time.
         places = {self.nodes[key].place for key in self.graph}
-        is_serial = is_sparing() or (len(places) == 1 and None not in places)
+        is_serial = is_avoiding_compilation() or (len(places) == 1 and None not in places)
         run = dask.get if is_serial else dask.threaded.get
         graph = {key: DataNode(key, kept.value) for key, kept in self._given().items()} | self.graph
         values = run(graph, keys, num_workers=local_threads(), callbacks=callbacks)

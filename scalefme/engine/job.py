@@ -35,7 +35,7 @@ from scalefme.engine.tables import Table
 from scalefme.engine.tasks import Blocks, Node
 from scalefme.engine.workers import check_shared_folder, following_workers
 from scalefme.errors import StorageError
-from scalefme.kernels.compiling import sparing_the_compiler
+from scalefme.kernels.compiling import avoiding_compilation
 
 T = TypeVar("T")
 
@@ -274,5 +274,5 @@ class RunOptions:
     @contextmanager
     def job(self, input_bytes: float, n_rows: float = math.inf) -> Iterator[Job]:
         is_small = n_rows <= _SMALL_ROWS and input_bytes <= _SMALL_BYTES
-        with sparing_the_compiler(is_small), Job(input_bytes, self.workdir, self.verbose) as job:
+        with avoiding_compilation(is_small), Job(input_bytes, self.workdir, self.verbose) as job:
             yield job

@@ -87,8 +87,8 @@ def showing_messages(level: int) -> Iterator[None]:
 
 
 @contextmanager
-def telling(listener: Callable[[str], None]) -> Iterator[None]:
-    """Pass on every bit of progress that this thread makes."""
+def reporting_progress_to(listener: Callable[[str], None]) -> Iterator[None]:
+    """Call `listener` with a line of text whenever a job of this thread makes progress."""
     token = _listener.set(listener)
     try:
         yield

@@ -8,7 +8,7 @@ from scipy import sparse
 
 from scalefme.data.columns import Column
 from scalefme.data.hints import Array, Data, PathLike, Seed
-from scalefme.data.scales import point_out_scales
+from scalefme.data.scales import warn_of_dominant_values
 from scalefme.data.sources import Source
 from scalefme.data.statistics import scan_rows
 from scalefme.engine.job import Job, RunOptions
@@ -234,7 +234,7 @@ def knn_graph(
             rows = source.rows(job)
             statistics = scan_rows(rows, settings.seed)
         if not source.preparation:
-            point_out_scales(rows, statistics, source.names)
+            warn_of_dominant_values(rows, statistics, source.names)
         job.identify(statistics.fingerprint, settings)
         graph = build_graph(job, rows, statistics, settings)
         with job.progress.step("graph: keep"):

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
+from scalefme.data.class_names import warn_of_suspicious_classes
 from scalefme.data.labels import (
     ChosenLabels,
     Labels,
@@ -12,9 +13,8 @@ from scalefme.data.labels import (
     table_of_array,
     table_of_mapping,
 )
-from scalefme.data.slips import point_out_slips
+from scalefme.data.messages import naming
 from scalefme.data.sources import Source, check_shape, is_instance, is_path
-from scalefme.data.wording import naming
 from scalefme.engine.job import Job
 from scalefme.engine.progress import warn
 from scalefme.engine.shards import Sharded
@@ -138,7 +138,7 @@ def open_labels(job: Job, y: Any, source: Source, n_rows: int, least_classes: in
             f"X and y have different lengths: X has {n_rows} rows, {where} {len(table)}."
         )
     labels = encode_labels(job, table, least_classes, where)
-    point_out_slips(labels.classes, labels.counts, n_rows)
+    warn_of_suspicious_classes(labels.classes, labels.counts, n_rows)
     return replace(labels, are_typical=not isinstance(y, ChosenLabels))
 
 

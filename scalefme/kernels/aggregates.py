@@ -3,7 +3,7 @@
 import numpy as np
 from scipy import sparse
 
-from scalefme.kernels.compiling import is_sparing, kernel, readonly
+from scalefme.kernels.compiling import is_avoiding_compilation, kernel, readonly
 from scalefme.kernels.csr import Edges
 
 DROPPED = -1
@@ -50,7 +50,7 @@ def aggregate(
     best is under `least` times its strongest, which may be one `outside` S.
     """
     groups, sizes = np.full(len(kept), DROPPED, np.int32), np.zeros(len(kept), np.int32)
-    run = _aggregate.py_func if is_sparing() else _aggregate  # type: ignore[attr-defined]
+    run = _aggregate.py_func if is_avoiding_compilation() else _aggregate  # type: ignore[attr-defined]
     run(tuple(map(readonly, Edges.of(S))), inverse, outside, kept, least, groups, sizes)
     return groups
 

@@ -55,7 +55,7 @@ def _is_cache_filled() -> bool:
 
 
 @contextmanager
-def sparing_the_compiler(is_small: bool) -> Iterator[None]:
+def avoiding_compilation(is_small: bool) -> Iterator[None]:
     """Until a larger job has compiled the kernels, a small one is done sooner by their twins."""
     token = _by_twins.set(is_small and not _is_cache_filled())
     try:
@@ -64,16 +64,16 @@ def sparing_the_compiler(is_small: bool) -> Iterator[None]:
         _by_twins.reset(token)
 
 
-def is_sparing() -> bool:
+def is_avoiding_compilation() -> bool:
     return _by_twins.get()
 
 
 def twinned(function: Callable[P, T]) -> Callable[P, T]:
-    """While the compiler is spared, call its module's `plain_` function of that name instead."""
+    """While compilation is avoided, call its module's `plain_` function of that name instead."""
 
     @functools.wraps(function)
     def either(*args: P.args, **kwargs: P.kwargs) -> T:
-        if not is_sparing():
+        if not is_avoiding_compilation():
             return function(*args, **kwargs)
         with np.errstate(all="ignore"):  # as in a kernel
             return function.__globals__[f"plain_{function.__name__}"](*args, **kwargs)

@@ -10,6 +10,7 @@ import numpy as np
 
 from scalefme.core.inputs import read_input
 from scalefme.core.layout import restore_order
+from scalefme.data.class_names import warn_of_suspicious_classes
 from scalefme.data.columns import Results, as_array, as_table, values_at
 from scalefme.data.hints import Array, Data, PathLike, Seed
 from scalefme.data.items import ids_at
@@ -22,7 +23,6 @@ from scalefme.data.labels import (
     table_of_mapping,
 )
 from scalefme.data.parameters import check_integer
-from scalefme.data.slips import point_out_slips
 from scalefme.engine.job import Job, cleaning_up_later
 from scalefme.errors import InputError
 from scalefme.fme.classifiers import FME
@@ -198,7 +198,7 @@ class Labeller:
         try:
             with job.progress.recording():
                 data = replace(self._data, labels=self._labels(job, least_classes=2))
-                point_out_slips(data.labels.classes, data.labels.counts, len(data.rows))
+                warn_of_suspicious_classes(data.labels.classes, data.labels.counts, len(data.rows))
                 fitted = classify(job, data, self._ground, METHOD, RULE, self._options)
         finally:
             job.scratch.remove()

@@ -3,10 +3,10 @@
 import numpy as np
 
 from scalefme import constants
+from scalefme.data.messages import listed
 from scalefme.data.scales import have_one_unit, range_ratio
 from scalefme.data.sources import Source
 from scalefme.data.texts import are_pictures, is_family, is_prose
-from scalefme.data.wording import listed
 from scalefme.engine.tables import Table
 from scalefme.errors import InputError
 from scalefme.prepare.counts import are_counts

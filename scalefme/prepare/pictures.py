@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from scalefme.data.wording import all_at_once
+from scalefme.data.messages import all_at_once
 from scalefme.engine.execution import gather
 from scalefme.engine.shards import Sharded
 from scalefme.engine.storage.filesystems import filesystem, is_local

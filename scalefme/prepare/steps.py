@@ -9,8 +9,8 @@ import numpy as np
 from scalefme.data.arrays import in_order
 from scalefme.data.columns import Column, is_sparse
 from scalefme.data.hints import Data
+from scalefme.data.messages import by_reason, listed, naming
 from scalefme.data.sources import Source, is_path
-from scalefme.data.wording import by_reason, listed, naming
 from scalefme.engine.job import Job, RunOptions, materialize
 from scalefme.engine.progress import logger, warn
 from scalefme.engine.shards import Sharded
@@ -115,7 +115,7 @@ def graph_preparation(graph: Data) -> dict | None:
     return description.get("preparation", {}) | {n: read_range(member(group, n)) for n in names}
 
 
-def _point_out_counts(job: Job, source: Source) -> None:
+def _warn_of_raw_counts(job: Job, source: Source) -> None:
     if source.raw.kind == "cells" and are_counts(sample_of(raw_table(job, source), 500)["X"]):
         warn(
             "X holds raw counts, which stay as they are for a graph, or beside mu and gamma. To "
@@ -141,7 +141,7 @@ def prepare(job: Job, source: Source, request: Request) -> Source:
         return source
     is_open = request.may_change and source.raw.kind != "array"
     if request.kind == "auto" and not is_open:
-        _point_out_counts(job, source)
+        _warn_of_raw_counts(job, source)
     if request.kind == "none" or (request.kind == "auto" and not is_open):
         return source.unprepared()
     with job.progress.step("prepare"):

@@ -6,10 +6,10 @@ import numpy as np
 from scipy import sparse
 
 from scalefme import constants
+from scalefme.data.messages import by_reason, listed
 from scalefme.data.sources import Source
 from scalefme.data.statistics import scan_rows
 from scalefme.data.texts import NO_VALUE, is_prose
-from scalefme.data.wording import by_reason, listed
 from scalefme.engine.execution import gather
 from scalefme.engine.job import Job
 from scalefme.engine.progress import warn

@@ -8,8 +8,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from scalefme.data.messages import listed
 from scalefme.data.sources import Source
-from scalefme.data.wording import listed
 from scalefme.engine.storage.locks import lock_file
 from scalefme.errors import InputError, StorageError
 from scalefme.io.readers.tables.label_files import label_columns, open_label_table, read_label_file

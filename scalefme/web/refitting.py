@@ -11,7 +11,7 @@ import numpy as np
 
 from scalefme.data.columns import as_table
 from scalefme.engine.execution import compute
-from scalefme.engine.progress import logger, telling
+from scalefme.engine.progress import logger, reporting_progress_to
 from scalefme.errors import ScalefmeError
 from scalefme.io.readers.tables.tabular import as_integers
 from scalefme.labelling.labeller import Labeller
@@ -106,7 +106,7 @@ class Refitter(threading.Thread):
             self.failure = error
 
     def _prepare(self) -> None:
-        with telling(lambda status: setattr(self, "status", status)):
+        with reporting_progress_to(lambda status: setattr(self, "status", status)):
             self._loop = self._start()
             self.points = _compact_rows(self._loop)
 

@@ -235,7 +235,7 @@ def test_whole_numbers_as_labels_are_integers_unless_that_would_change_them(read
     assert_read(read(text(frame().assign(label=padded))), labels=padded)
 
 
-def test_slips_in_labels_are_pointed_out(read):
+def test_mistakes_in_labels_give_a_warning(read):
     names = np.array(["cat", "Cat ", "dog", "NA"])
     content = text(frame().assign(label=names[codes]))
     with pytest.warns(UserWarning, match="class named 'NA'|'Cat ' and 'cat'|chance") as caught:

@@ -128,7 +128,7 @@ def test_the_loop_with_sheets(command):
     assert (read("all.csv")["given_label"] != "").sum() == 16
 
 
-def test_suspects_and_doubts_in_the_export_and_the_report(command):
+def test_suspects_and_unsure_rows_in_the_export_and_the_report(command):
     labels = np.where(np.arange(600) < 120, truth, -1)
     labels[7] = (truth[7] + 1) % 6
     pd.DataFrame(X).add_prefix("x").assign(label=labels).to_csv("t.csv", index=False)

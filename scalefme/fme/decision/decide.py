@@ -7,7 +7,7 @@ import numpy as np
 from scalefme import constants
 from scalefme.core.layout import PlacedLabels
 from scalefme.data.labels import with_blank
-from scalefme.data.wording import listed
+from scalefme.data.messages import listed
 from scalefme.engine.execution import map_reduce
 from scalefme.engine.job import Job
 from scalefme.engine.progress import warn

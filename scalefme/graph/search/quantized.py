@@ -8,7 +8,7 @@ from scipy import sparse
 
 from scalefme.engine.tables import Matrix
 from scalefme.graph.search.exact import FLOAT32_RESOLUTION
-from scalefme.kernels.compiling import is_sparing
+from scalefme.kernels.compiling import is_avoiding_compilation
 from scalefme.kernels.distances import quantize
 from scalefme.kernels.lanes import HAS_BYTE_PRODUCTS, HAS_WORD_PRODUCTS
 from scalefme.kernels.matmul import panels_of, row_products
@@ -23,7 +23,7 @@ _FINEST_STEP = 0.02
 def can_quantize(X: Matrix) -> bool:
     return (
         (HAS_BYTE_PRODUCTS or HAS_WORD_PRODUCTS)
-        and not is_sparing()
+        and not is_avoiding_compilation()
         and not sparse.issparse(X)
         and _LEAST_WIDTH <= X.shape[1] <= _MOST_WIDTH
     )

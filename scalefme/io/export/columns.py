@@ -39,7 +39,9 @@ def _if_confident(table: Table, least: float, blank: np.ndarray) -> Table:
     }
 
 
-def without_doubtful(results: Results, classes: np.ndarray, least: float) -> tuple[Results, int]:
+def blank_below_confidence(
+    results: Results, classes: np.ndarray, least: float
+) -> tuple[Results, int]:
     """With a blank label wherever the confidence is below `least`, and how many those are."""
     confidence, blank = as_table(results["confidence"], "confidence"), with_blank(classes)[-1:]
     count = sum(int((shard.read()["confidence"] < least).sum()) for shard in confidence.shards)

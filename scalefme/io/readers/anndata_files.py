@@ -14,9 +14,9 @@ from scipy import sparse
 from scalefme.data.arrays import open_array
 from scalefme.data.columns import Column, column_of
 from scalefme.data.hints import PathLike
-from scalefme.data.labels import plain_labels, point_out_minus_one
+from scalefme.data.labels import plain_labels, warn_if_minus_one_is_ambiguous
+from scalefme.data.messages import listed
 from scalefme.data.sources import Raw, Source, is_instance, source_of
-from scalefme.data.wording import listed
 from scalefme.engine.resources import MOST_SHARD_ROWS, even_bounds
 from scalefme.engine.shards import Mapped, Shard, Sharded
 from scalefme.engine.tables import Table
@@ -181,7 +181,7 @@ def _read_labels(column: Any, where: str) -> Column:
         plain = plain_labels(values)
     except InputError as error:
         raise InputError(f"{where}: {error}") from None
-    point_out_minus_one(values, plain["given"], where)
+    warn_if_minus_one_is_ambiguous(values, plain["given"], where)
     labels = plain["y"].astype(np.int64) if plain["y"].dtype.kind == "f" else plain["y"]
     return column_of(np.where(plain["given"], labels, "" if labels.dtype.kind == "U" else -1), "y")
 

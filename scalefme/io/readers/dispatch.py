@@ -10,8 +10,8 @@ from scalefme.data.arrays import open_array
 from scalefme.data.columns import Column, column_of
 from scalefme.data.hints import PathLike
 from scalefme.data.labels import without_labels
+from scalefme.data.messages import listed, naming
 from scalefme.data.sources import Raw, Source, is_instance, is_path, source_of
-from scalefme.data.wording import listed, naming
 from scalefme.engine.progress import warn
 from scalefme.engine.storage.filesystems import absolute_url, check_unchanged, stamp_of
 from scalefme.errors import InputError

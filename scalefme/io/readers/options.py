@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from scalefme.data.hints import PathLike
-from scalefme.data.wording import listed
+from scalefme.data.messages import listed
 from scalefme.errors import InputError
 
 

@@ -6,9 +6,9 @@ import numpy as np
 from fsspec import AbstractFileSystem
 
 from scalefme.data.columns import column_of
+from scalefme.data.messages import listed
 from scalefme.data.sources import Raw, Source, source_of
 from scalefme.data.texts import PICTURE_SUFFIXES
-from scalefme.data.wording import listed
 from scalefme.engine.progress import warn
 from scalefme.engine.storage.filesystems import absolute_url, filesystem
 from scalefme.io.readers.options import ReadOptions

@@ -96,7 +96,7 @@ def read_range(array: zarr.Array, rows: slice = slice(None)) -> np.ndarray:
     return np.array(values.tolist(), dtype=str if is_short else object)
 
 
-def _point_out_unwritten(array: zarr.Array) -> None:
+def _warn_of_missing_chunks(array: zarr.Array) -> None:
     """zarr leaves out a chunk that holds only the fill value, so a lost one looks just the same."""
     if "scalefme_write" in array.attrs or not array.size or "http" in str(array.store_path)[:4]:
         return
@@ -146,7 +146,7 @@ class StoredMatrix:
 
     def checked(self) -> "StoredMatrix":
         for array in self._arrays:
-            _point_out_unwritten(array)
+            _warn_of_missing_chunks(array)
         return self
 
     @property

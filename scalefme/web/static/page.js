@@ -96,8 +96,8 @@ const picture = (row) => row.picture && make("img", { src: address(`picture/${ro
 
 function brief(row) {
   const what = row.text ?? (row.picture ? row.id : row.fields.map((pair) => pair.join(" ")).join(" · ") || `Row ${row.id}`);
-  const doubt = tab === "suspects" && row.label && row.guess !== row.label && !row.isExample;
-  const verdict = row.label ? [named(row.label), doubt && make("div", {}, "rather ", named(row.guess))] : row.guess ? ["likely ", named(row.guess)] : [];
+  const isSuspect = tab === "suspects" && row.label && row.guess !== row.label && !row.isExample;
+  const verdict = row.label ? [named(row.label), isSuspect && make("div", {}, "rather ", named(row.guess))] : row.guess ? ["likely ", named(row.guess)] : [];
   const button = make("button", { onclick: () => act("item", { row: row.row }) }, picture(row),
     make("span", { className: "what", dir: "auto" }, what), make("span", { className: "class" }, ...verdict));
   return make("li", {}, button);

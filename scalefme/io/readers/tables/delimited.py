@@ -40,7 +40,7 @@ def _kind(sample: list[str]) -> str:
     if not values:
         return "empty"
     n_words = sum(not (is_meant_as_number(cell) or cell.casefold() in _TRUTHS) for cell in values)
-    # A few words among numbers are slips. More make it a column of codes.
+    # A few words among numbers are typos. More make it a column of codes.
     is_number = n_words <= min(len(values) / 2, max(2, len(values) / 10))
     return "number" if is_number else kind_of_texts(values) or "text"
 
@@ -173,7 +173,7 @@ class DelimitedFile(TableFile):
     def _column(
         self, notation: Notation, cells: pa.ChunkedArray, column: int, start: int
     ) -> np.ndarray:
-        """One column that may hold truths, gaps, signs of currency, or slips."""
+        """One column that may hold truths, gaps, signs of currency, or typos."""
         with suppress(pa.ArrowInvalid):
             return notation.parse(cells).to_numpy()
         plain = pc.utf8_lower(pc.utf8_trim_whitespace(cells))

@@ -5,8 +5,8 @@ from typing import Any
 import fsspec
 
 from scalefme.data.labels import ChosenLabels
+from scalefme.data.messages import all_at_once, listed
 from scalefme.data.sources import Source
-from scalefme.data.wording import all_at_once, listed
 from scalefme.engine.progress import warn
 from scalefme.errors import InputError
 from scalefme.io.readers.options import ReadOptions, folded

@@ -33,19 +33,19 @@ class Notation(NamedTuple):
     @classmethod
     def of(cls, cells: Iterable[str], sep: str, path: str) -> "Notation":
         """The notation that `cells` show. 1,234 alone shows none."""
-        votes, doubtful = {".": 0, ",": 0}, None
+        votes, ambiguous = {".": 0, ",": 0}, None
         for cell in filter(is_numeral, cells):
             mark = max(".,", key=cell.rfind)
             if _EITHER.fullmatch(cell):
                 # Only files with semicolons come from where a dot groups thousands.
-                doubtful = cell if mark == "," or sep == ";" else doubtful
+                ambiguous = cell if mark == "," or sep == ";" else ambiguous
             elif mark in cell:
                 votes[mark if cell.count(mark) == 1 else ".,".replace(mark, "")] += 1
         if any(votes.values()):
             return cls(max(votes, key=votes.__getitem__), True)
-        if doubtful:
+        if ambiguous:
             raise InputError(
-                f"{path} has numbers like {doubtful}, where the mark could be a decimal one or "
+                f"{path} has numbers like {ambiguous}, where the mark could be a decimal one or "
                 'group thousands. Use open_dataset(decimal=".") or open_dataset(decimal=",")'
             )
         return cls(".", False)

@@ -12,7 +12,7 @@ import pyarrow as pa
 import pyarrow.parquet
 from fsspec import AbstractFileSystem
 
-from scalefme.data.wording import listed
+from scalefme.data.messages import listed
 from scalefme.engine.progress import warn
 from scalefme.engine.storage.filesystems import filesystem
 from scalefme.errors import InputError
@@ -77,9 +77,9 @@ def _range_indexes(
         return found
     ranges = [range(note["start"], note["stop"], note["step"]) for note in notes]
     name = str(notes[0]["name"] or "index")
-    telling = name != "index" or any(numbers != range(len(numbers)) for numbers in ranges)
+    is_informative = name != "index" or any(numbers != range(len(numbers)) for numbers in ranges)
     # A part keeps the notes of the whole table that it was cut from.
-    if telling and list(map(len, ranges)) == counts and name not in schemas[0].names:
+    if is_informative and list(map(len, ranges)) == counts and name not in schemas[0].names:
         return {part: {name: numbers} for part, numbers in zip(parts, ranges, strict=True)}
     return found
 

@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from scalefme.data.messages import by_reason, listed
 from scalefme.data.texts import are_pictures, is_prose
-from scalefme.data.wording import by_reason, listed
 from scalefme.engine.progress import warn
 from scalefme.errors import InputError
 from scalefme.io.readers.options import ReadOptions, find, folded
@@ -163,7 +163,7 @@ def _guess_features(
     return chosen, left_out
 
 
-def _point_out_ids(fields: list[Field], path: str, by_name: bool) -> None:
+def _warn_of_id_features(fields: list[Field], path: str, by_name: bool) -> None:
     unique = [f for f in fields if len(_whole_numbers(f)) >= _LEAST_DISTINCT]
     named = [f for f in fields if by_name and _looks_like_ids(f)]
     if suspects := named or unique * (2 * len(unique) <= len(fields)):
@@ -224,7 +224,7 @@ def assign_roles(
         numbers = [at for at, field in enumerate(fields) if field.kind == "number" and at != batch]
         if len(numbers) == len(fields) - (batch is not None):
             chosen = numbers
-            _point_out_ids([fields[at] for at in chosen], path, by_name=True)
+            _warn_of_id_features([fields[at] for at in chosen], path, by_name=True)
     taken = {*unwanted, *(chosen or ())}
     free = [at for at in range(len(fields)) if at not in taken]
     like_labels = _guess_labels(fields, free)
@@ -247,7 +247,7 @@ def assign_roles(
         if left_out:
             remedy = 'prepare="none"' if in_memory else "open_dataset(features=...)"
             warn(f"{path}: not features: {by_reason(left_out)}. To keep them, use {remedy}.")
-        _point_out_ids([fields[at] for at in chosen], path, by_name=False)
+        _warn_of_id_features([fields[at] for at in chosen], path, by_name=False)
     if not chosen or (len(chosen) > 1 and any(fields[at].is_vector for at in chosen)):
         raise InputError(f"The features of {path} must be plain columns, or one of lists.")
     for name, count in Counter(names[at] for at in chosen).items():

@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from scalefme.data.labels import MINUS_ONE
-from scalefme.data.wording import all_at_once
+from scalefme.data.messages import all_at_once
 from scalefme.errors import InputError
 from scalefme.io.readers.tables.roles import Field
 from scalefme.io.readers.tables.vectors import entries_of

@@ -9,8 +9,8 @@ import numpy as np
 
 from scalefme.data.columns import Column, renamed
 from scalefme.data.labels import warn_of_minus_one
+from scalefme.data.messages import listed
 from scalefme.data.sources import Raw, Source, source_of
-from scalefme.data.wording import listed
 from scalefme.engine.tables import Table
 from scalefme.errors import InputError
 from scalefme.io.readers.options import ReadOptions, folded

@@ -1,4 +1,4 @@
-"""Names and problems as messages give them."""
+"""Helpers that put names and problems into the messages of errors and warnings."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager

@@ -1,4 +1,4 @@
-"""Classes that are probably slips: a word for no label, or one name spelled two ways."""
+"""Classes that are probably mistakes: a word for no label, or one name spelled two ways."""
 
 import re
 import unicodedata
@@ -56,7 +56,8 @@ def _like_blanks(classes: np.ndarray, counts: np.ndarray, n_rows: int) -> list:
     return found
 
 
-def point_out_slips(classes: np.ndarray, counts: np.ndarray, n_rows: int) -> None:
+def warn_of_suspicious_classes(classes: np.ndarray, counts: np.ndarray, n_rows: int) -> None:
+    """Warn of classes that look like blanks, like misspellings of each other, or like ids."""
     if blanks := _like_blanks(classes, counts, n_rows):
         warn(
             f"y has a class named {blanks[0]!r}. If that means unlabelled, make it -1 or blank, or "

@@ -60,7 +60,7 @@ def test_minus_one_in_an_unsigned_type(dtype):
         (["T cell", "T_cell", "elm", ""], "'T cell' and 'T_cell'"),
     ],
 )
-def test_slips_are_pointed_out(names, message):
+def test_suspicious_classes_give_a_warning(names, message):
     with pytest.warns(UserWarning) as caught:
         FME().fit(X, np.array(names)[y])
     assert any(message in str(warning.message) for warning in caught)
@@ -171,7 +171,7 @@ def test_folders_of_parquet():
     ("layout", "key"),
     [({}, "c/1/0"), ({"zarr_format": 2}, "1.0"), ({"shards": (40, 6), "chunks": (20, 6)}, "c/1/0")],
 )
-def test_a_lost_chunk_is_pointed_out(layout, key):
+def test_a_lost_chunk_gives_a_warning(layout, key):
     zarr.create_array("x.zarr", data=X, **{"chunks": (40, 6)} | layout)
     open_dataset("x.zarr")
     os.remove(f"x.zarr/{key}")

@@ -1,4 +1,4 @@
-"""Leaving doubtful rows blank."""
+"""The option that leaves the labels of unsure rows blank."""
 
 from typing import Any
 
@@ -14,17 +14,17 @@ min_confidence_option = click.option(
 )
 
 
-def blank_doubtful(
+def apply_min_confidence(
     model: Any, results: dict, least: float | None
 ) -> tuple[dict, dict[str, int], str]:
     """The results, and what to add to the summary and to its message."""
-    from scalefme.io.export.columns import without_doubtful
+    from scalefme.io.export.columns import blank_below_confidence
 
     if least is None:
         return results, {}, ""
     if "confidence" not in results:
         raise InputError(f"{type(model).__name__} gives no confidence: leave out --min-confidence.")
-    results, count = without_doubtful(results, model.classes_, least)
+    results, count = blank_below_confidence(results, model.classes_, least)
     return (
         results,
         {"n_blank": count},
