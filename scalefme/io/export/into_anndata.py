@@ -3,9 +3,10 @@
 import io
 import os
 import re
+import sys
 import warnings
 from contextlib import nullcontext
-from typing import Any
+from typing import IO, Any
 
 import numpy as np
 import zarr
@@ -14,7 +15,7 @@ from scalefme.data.columns import as_table
 from scalefme.data.statistics import scan_rows
 from scalefme.engine.job import Job
 from scalefme.engine.storage.filesystems import absolute_url, filesystem
-from scalefme.engine.storage.locks import lock_file, try_lock
+from scalefme.engine.storage.locks import lock_file
 from scalefme.errors import InputError, OutputExistsError, ScalefmeError, StorageError
 from scalefme.io.readers.anndata_files import (
     elements,
@@ -129,11 +130,30 @@ class _DeferringFile(io.FileIO):
             return 0
 
 
+def _take_hdf5_lock(file: IO[bytes]) -> bool:
+    """Take HDF5's own lock until `file` is closed. Return False if a program has the file open.
+
+    h5py cannot do this: opening to read overlooks other readers, and opening to write changes the
+    file. A `FileLock` cannot either, since some versions empty the file that they lock.
+    """
+    if sys.platform == "win32":
+        return True
+    import fcntl
+
+    try:
+        fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return False
+    except OSError:  # some network file systems have no locks
+        pass
+    return True
+
+
 def _into_h5ad(path: str, local: str, model: object, key: str, overwrite: bool) -> list[str]:
     import h5py
 
     with open(local, "rb+") as original:
-        if not try_lock(original):
+        if not _take_hdf5_lock(original):
             raise StorageError(f"{path} is locked: it is open in another program. Close it there.")
         with reading_h5ad(path) as root:
             additions = _additions(root, path, model, key, overwrite)
