@@ -20,6 +20,8 @@ _graph_option = click.option("--graph", metavar="PATH", help="One that `scalefme
 
 
 def suggest_command() -> click.Command:
+    """Build the command that writes a sheet of rows to label."""
+
     @click.command(params=flags_of(scalefme.Labeller))
     @data_argument
     @labels_option
@@ -55,19 +57,21 @@ def suggest_command() -> click.Command:
         check_paths(run.workdir, output, overwrite, data.path, graph, *present)
         for path in (path for path in labels if path not in present):
             click.echo(f"{path} does not exist yet, and so gives no labels.", err=True)
-        dataset, y = data.open(run.quiet), LabelFiles(present) if labels else None
+        dataset = data.open(run.quiet)
+        y = LabelFiles(present) if labels else None
         with run.started(output, by_workers=False):
             loop = scalefme.Labeller(dataset, y, graph, **parameters, **run.parameters)
             written = write_sheet(loop, count, output, overwrite)
         message = (
             f"Wrote {output}: {written} rows. Fill in its column label, and add --labels {output}."
         )
-        if loop._given and not labels:
+        n_labels = len(loop.snapshot().given_labels)
+        if n_labels and not labels:
             message += (
-                f" That replaces DATA's own {len(loop._given):,} labels: to keep them, fit and "
+                f" That replaces DATA's own {n_labels:,} labels: to keep them, fit and "
                 "export now, and give that export as --labels too."
             )
-        summary = {"output": output, "n_rows": written, "n_labels": len(loop._given)}
+        summary = {"output": output, "n_rows": written, "n_labels": n_labels}
         return {"message": message if written else "Every row has a label already."} | summary
 
     return suggest
@@ -86,6 +90,8 @@ def _digits() -> Any:
 
 
 def label_command() -> click.Command:
+    """Build the command that serves the labelling page."""
+
     @click.command(params=flags_of(scalefme.Labeller))
     @partial(data_argument, required=False)
     @click.option(
@@ -123,8 +129,8 @@ def label_command() -> click.Command:
 
         for module in ("starlette", "uvicorn", "PIL"):
             require(module, "web", "The labelling page")
-        from scalefme.web.book import open_book
         from scalefme.web.items import Items
+        from scalefme.web.label_file import locked_label_file
         from scalefme.web.server import listen, serve
         from scalefme.web.session import Session
 
@@ -139,13 +145,12 @@ def label_command() -> click.Command:
             scalefme.Labeller, dataset, {}, graph, **parameters, **run.parameters
         )
         with (
-            open_book(labels, dataset._source, items.ids) as book,
+            locked_label_file(labels, dataset._source, items.ids) as label_file,
             listen(port) as socket,
             run.started(),
         ):
-            serve(
-                Session(items, book, start, output, with_flags), socket, click.echo, not no_browser
-            )
+            session = Session(items, label_file, start, output, with_flags)
+            serve(session, socket, click.echo, not no_browser)
         return {"message": f"Your labels are in {labels}.", "labels": labels}
 
     return label

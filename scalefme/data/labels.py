@@ -126,14 +126,17 @@ def _find_ids(table: Table, start: int, keys: np.ndarray) -> list[tuple[str, int
     return [(str(ids[row]), start + int(row)) for row in np.flatnonzero(np.isin(ids, keys))]
 
 
-def rows_of(job: Job, keys: list, source: Source, n_rows: int, where: str) -> np.ndarray:
-    """The rows that `keys` name: by id, or else by number."""
+def rows_of(job: Job, keys: list, source: Source, n_rows: int, subject: str) -> np.ndarray:
+    """The rows that `keys` name: by id, or else by number.
+
+    An error about an unknown key begins with `subject`, such as "y has a label for".
+    """
     names = [str(key) for key in keys]
     if source.ids is None or not keys or _are_row_numbers(keys, source):
         fits = re.compile("0|[1-9][0-9]*").fullmatch
         if unknown := [name for name in names if not fits(name) or int(name) >= n_rows]:
             raise InputError(
-                f"{where} has a label for {listed(unknown)}. Without ids, that must be a row from "
+                f"{subject} {listed(unknown)}. Without ids, that must be a row from "
                 f"0 to {n_rows - 1}. To name a column of ids, use open_dataset(ids=...)."
             )
         return np.array(names, dtype=np.int64)
@@ -146,7 +149,7 @@ def rows_of(job: Job, keys: list, source: Source, n_rows: int, where: str) -> np
     if unknown := [name for name in names if name not in rows]:
         example = str(ids.shards[0].read()["ids"][0])
         raise InputError(
-            f"{where} has a label for the unknown id {listed(unknown)} ({len(unknown):,} in all). "
+            f"{subject} the unknown id {listed(unknown)} ({len(unknown):,} in all). "
             f"Ids must be typed as in X, whose first is {example!r}; a header as id,label."
         )
     return np.array([rows[name] for name in names], dtype=np.int64)
@@ -159,7 +162,8 @@ def _are_row_numbers(keys: list, source: Source) -> bool:
 
 
 def table_of_mapping(job: Job, y: Mapping, source: Source, n_rows: int, where: str) -> Sharded:
-    rows, bounds = rows_of(job, list(y), source, n_rows, where), _bounds(n_rows)
+    rows = rows_of(job, list(y), source, n_rows, f"{where} has a label for")
+    bounds = _bounds(n_rows)
     order = np.argsort(rows)
     labels = plain_labels(values := np.array(list(y.values()), dtype=object)[order])
     warn_if_minus_one_is_ambiguous(values, labels["given"], where, gaps=len(y) < n_rows)

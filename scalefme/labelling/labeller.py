@@ -3,17 +3,19 @@
 import copy
 import uuid
 import weakref
-from collections.abc import Mapping
-from dataclasses import replace
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass, replace
+from typing import cast
 
 import numpy as np
 
 from scalefme.core.inputs import read_input
 from scalefme.core.layout import restore_order
+from scalefme.core.results import Fitted
 from scalefme.data.class_names import warn_of_suspicious_classes
-from scalefme.data.columns import Results, as_array, as_table, values_at
 from scalefme.data.hints import Array, Data, PathLike, Seed
-from scalefme.data.items import ids_at
+from scalefme.data.items import fields_at, ids_at
 from scalefme.data.labels import (
     UNLABELLED,
     Labels,
@@ -23,33 +25,54 @@ from scalefme.data.labels import (
     table_of_mapping,
 )
 from scalefme.data.parameters import check_integer
+from scalefme.engine.execution import compute
 from scalefme.engine.job import Job, cleaning_up_later
 from scalefme.errors import InputError
 from scalefme.fme.classifiers import FME
 from scalefme.fme.coverage import rows_to_label
 from scalefme.fme.fit import classify, lay_ground
 from scalefme.io.opening import open_batches
-from scalefme.labelling.audits import Audit, exact_interval, share_right
+from scalefme.labelling.audits import Audit
 from scalefme.labelling.rounds import METHOD, RULE, Round, play_round
+from scalefme.labelling.snapshot import Snapshot
 from scalefme.prepare.steps import prepared_job
 
 _EXPECTED_CLASSES = 10  # for the size of the partitions
 
 
 def _by_row(labels: Labels) -> dict[int, object]:
+    """Return the class of each labelled row, by its number."""
     found: dict[int, object] = {}
     for shard, start in zip(labels.table.shards, labels.table.starts, strict=True):
-        rows = np.flatnonzero((codes := shard.read()["code"]) != UNLABELLED)
-        found.update(
-            zip((start + rows).tolist(), labels.classes[codes[rows]].tolist(), strict=True)
-        )
+        codes = shard.read()["code"]
+        rows = np.flatnonzero(codes != UNLABELLED)
+        classes = labels.classes[codes[rows]]
+        found.update(zip((start + rows).tolist(), classes.tolist(), strict=True))
     return found
+
+
+def _without_blanks(labels: Mapping[int, object]) -> dict[int, object]:
+    """Check that the labels are all text or all numbers, and drop those that mean none."""
+    plain = plain_labels(np.fromiter(labels.values(), object, len(labels)))
+    rows = np.fromiter(labels, np.int64, len(labels))[plain["given"]]
+    classes = plain["y"][plain["given"]]
+    return dict(zip(rows.tolist(), classes.tolist(), strict=True))
+
+
+@dataclass(frozen=True, eq=False)
+class _State:
+    """All that a refit replaces. It is one value, so that a failed refit changes nothing."""
+
+    job: Job  # whose scratch space holds the round's values
+    round: Round
+    snapshot: Snapshot
+    are_typical: bool
 
 
 class Labeller:
     """Suggests which rows to label, and labels all the others from your answers.
 
-    The graph is built once. After `teach`, the next use of a result updates all rows.
+    The graph is built once. `teach` updates all rows, and reading a result never fits again.
 
     Parameters
     ----------
@@ -63,12 +86,13 @@ class Labeller:
     ----------
     labels_, confidence_, novelty_ : arrays of shape (n,)
         As in `FME`, but a row that was taught keeps its label. With no labels, all are -1.
+        These arrays are read-only, and lazy for out-of-core X.
     classes_ : array of shape (classes,)
     accuracy_ : float
-        The share of the last audit's rows that were predicted rightly, or else NaN.
+        The share of the last audit's answered rows that were predicted rightly, or else NaN.
     accuracy_interval_ : (float, float)
-        A 90% interval from that audit. Without one it is wide, since suggested rows tell little of
-        how right the others are.
+        A 90% interval from that audit, which its rows without an answer widen. Without an audit it
+        is wide, since suggested rows tell little of how right the others are.
 
     Examples
     --------
@@ -103,135 +127,235 @@ class Labeller:
             workdir=workdir,
             verbose=verbose,
         )
-        options = self._options = self._model._options()
-        with cleaning_up_later() as scope:
-            with prepared_job(X, graph, options.request, options.run) as (job, source):
-                data = read_input(job, source, y, graph, options.graph.seed, least_classes=0)
-                batches = open_batches(job, None, source, len(data.rows))
-                width = max(len(data.labels.classes), _EXPECTED_CLASSES)
-                self._ground = lay_ground(job, data, batches, options, width)
-            weakref.finalize(self, scope.pop_all().close)  # the job's scratch space lasts as long
-        self._job, self._data, self._random = job, data, np.random.default_rng(options.graph.seed)
-        self._given, self._suggested = _by_row(data.labels), set[int]()
-        self._were_typical, self._audit = data.labels.are_typical, Audit()
-        self._round: Round | None = None
-        self._of_round: dict[int, object] = {}  # the labels that it saw
-        self._results: Results | None = None
-        self._jobs: list[Job] = []
+        self._options = self._model._options()
+        self._random = np.random.default_rng(self._options.graph.seed)
+        self._chosen_rows: set[int] = set()  # picked on purpose, and so no random sample
+        with ExitStack() as clean_up:
+            with cleaning_up_later() as scope:
+                self._prepare(X, y, graph)
+                clean_up.push(scope.pop_all())
+            labels = self._data.labels
+            self._state = self._refit(_by_row(labels), labels.are_typical, Audit(), None)
+            # The job's scratch space must last as long as this object.
+            weakref.finalize(self, clean_up.pop_all().close)
 
     def __repr__(self) -> str:
-        return f"Labeller({len(self._data.rows):,} rows, {len(self._given):,} labelled)"
+        n_labels = len(self.snapshot().given_labels)
+        return f"Labeller({self._n_rows:,} rows, {n_labels:,} labelled)"
 
-    def _labels(self, job: Job, least_classes: int = 0) -> Labels:
-        source, n_rows = replace(self._data.source, ids=None), len(self._data.rows)
-        labels = encode_labels(
-            job, table_of_mapping(job, self._given, source, n_rows, "y"), least_classes, "The loop"
-        )
-        return replace(
-            labels, are_typical=self._were_typical and self._suggested.isdisjoint(self._given)
-        )
+    def snapshot(self) -> Snapshot:
+        """Return the labels so far and the results for all rows. Later calls leave it as it is."""
+        return self._state.snapshot
 
-    def _current(self) -> Round:
-        if self._round is None or self._of_round != self._given:
-            job = self._job.part(uuid.uuid4().hex)
-            job.progress.keeps_warnings = True  # a handful of labels is no fault here
-            self._jobs.append(job)
-            last = self._round if self._of_round.items() <= self._given.items() else None
-            with job.progress.recording():
-                self._round = play_round(job, self._ground, self._labels(job), last)
-            self._of_round, self._results = dict(self._given), None
-            while len(self._jobs) > 1:
-                self._jobs.pop(0).scratch.remove()
-        return self._round
+    def suggest(self, n: int = 10, *, exclude: Iterable = (), by_row: bool = False) -> list:
+        """Return the ids of `n` varied rows that have no label yet, the most useful first.
 
-    def _per_row(self) -> Results:
-        rows = self._current().rows()
-        if self._results is None:
-            self._results = restore_order(
-                self._jobs[-1], self._data, self._ground.problem.layout, rows, cache=True
-            )
-        return self._results
-
-    def _suggest_rows(self, n: int, passed: np.ndarray | tuple = ()) -> np.ndarray:
-        now, ground = self._current(), self._ground
-        rows = rows_to_label(
-            ground.problem, now.labels, ground.compact, now.scores, now.novelty, n, passed
-        )
-        self._suggested.update(rows.tolist())
-        return rows
-
-    def suggest(self, n: int = 10) -> list:
-        """The ids of `n` varied rows that have no label yet, or their numbers if X has no ids.
-
-        The most useful come first. There are fewer only if fewer rows are left.
+        There are fewer only if fewer rows are left. The rows in `exclude` are passed over. If X has
+        no ids, or with `by_row`, both `exclude` and the result hold row numbers instead of ids.
         """
-        return ids_at(self._data.source, self._suggest_rows(check_integer("n", n, 1)))
+        count = check_integer("n", n, 1)
+        if isinstance(exclude, str) or not isinstance(exclude, Iterable):
+            raise InputError(f"exclude takes a list of ids; got {type(exclude).__name__}.")
+        excluded = self._row_numbers(list(exclude), by_row, "exclude has")
+        rows = self._choose_rows(count, excluded).tolist()
+        self._chosen_rows.update(rows)
+        return rows if by_row else self.ids(rows)
 
-    def teach(self, labels: Mapping) -> None:
-        """Add or change labels, by id or row number. None takes one back."""
+    def teach(self, labels: Mapping, *, by_row: bool = False, typical: bool = True) -> None:
+        """Add or change labels, and update all rows. A call that fails changes nothing.
+
+        Each call that changes a label fits again, so teach many labels in one call.
+
+        Parameters
+        ----------
+        labels : mapping from id to class
+            None takes a label back. If X has no ids, the keys are row numbers.
+        by_row : bool
+            Read the keys as row numbers even if X has ids.
+        typical : bool
+            Pass False if you picked these rows on purpose, by a search for example. Like suggested
+            rows, they then do not count as a random sample when the accuracy is estimated.
+        """
         if not hasattr(labels, "items"):
             raise InputError(
                 f"teach takes a mapping from ids to labels; got {type(labels).__name__}."
             )
         labels = dict(labels.items())
-        rows = rows_of(self._job, list(labels), self._data.source, len(self._data.rows), "teach")
-        merged = self._given | dict(zip(rows.tolist(), labels.values(), strict=True))
-        plain = plain_labels(np.fromiter(merged.values(), object, len(merged)))
-        rows = np.fromiter(merged, np.int64, len(merged))[plain["given"]]
-        given = dict(zip(rows.tolist(), plain["y"][plain["given"]].tolist(), strict=True))
-        self._given, self._audit = given, self._audit.following(self._given, given)
+        rows = self._row_numbers(list(labels), by_row, "teach has a label for").tolist()
+        last = self._state
+        before = last.snapshot.given_labels
+        given = _without_blanks({**before, **dict(zip(rows, labels.values(), strict=True))})
+        chosen_rows = self._chosen_rows if typical else self._chosen_rows.union(rows)
+        are_typical = self._data.labels.are_typical and chosen_rows.isdisjoint(given)
+        if given == before and are_typical == last.are_typical:
+            self._chosen_rows = chosen_rows
+            return
+        audit = last.snapshot.audit.following_renames(before, given)
+        self._state = self._refit(given, are_typical, audit, last)
+        self._chosen_rows = chosen_rows
+        last.job.scratch.remove()
 
     def audit(self, n: int = 50) -> list:
-        """The ids of `n` random rows that have no label yet. Teach them all, for `accuracy_`."""
-        n_rows, n = len(self._data.rows), check_integer("n", n, 1)
-        if not self._given:
-            raise InputError("There is nothing to audit yet: teach some labels first.")
-        drawn = self._random.choice(n_rows, min(n_rows, n + len(self._given)), replace=False)
-        rows = drawn[~np.isin(drawn, list(self._given))][:n]
-        guesses = values_at(as_table(self._per_row()["labels"], "labels"), "labels", rows)
-        self._audit = Audit(dict(zip(rows.tolist(), guesses.tolist(), strict=True)))
-        return ids_at(self._data.source, rows)
+        """Return the ids of `n` random rows that have no label yet. Teach them, for `accuracy_`.
 
-    def fit(self) -> FME:
-        """An ordinary fitted `FME`, on the labels so far."""
+        Each of them that you leave without a label widens `accuracy_interval_`. A new audit
+        replaces the last.
+        """
+        count = check_integer("n", n, 1)
+        snapshot = self.snapshot()
+        if not snapshot.given_labels:
+            raise InputError("There is nothing to audit yet: teach some labels first.")
+        audit = Audit.draw(
+            count, self._n_rows, snapshot.given_labels, snapshot.labels_at, self._random
+        )
+        self._state = replace(self._state, snapshot=replace(snapshot, audit=audit))
+        return self.ids(list(audit.predictions))
+
+    def fit(self, *, audit: Audit | None = None) -> FME:
+        """Return an ordinary fitted `FME`, on the labels so far.
+
+        Its `accuracy_interval_` is that of the last audit, if that has an answer. A program that
+        draws its own `audit`, as the labelling page does, passes that instead.
+        """
+        snapshot = self.snapshot()
         job = self._job.part(uuid.uuid4().hex)
         try:
             with job.progress.recording():
-                data = replace(self._data, labels=self._labels(job, least_classes=2))
-                warn_of_suspicious_classes(data.labels.classes, data.labels.counts, len(data.rows))
-                fitted = classify(job, data, self._ground, METHOD, RULE, self._options)
+                labels = self._encode(job, snapshot.given_labels, self._state.are_typical, 2)
+                warn_of_suspicious_classes(labels.classes, labels.counts, self._n_rows)
+                fitted = self._fit_in_full(job, labels)
         finally:
             job.scratch.remove()
-        if results := self._audit.results(self._given):
-            fitted = replace(
-                fitted,
-                attributes={**fitted.attributes, "accuracy_interval_": exact_interval(results)},
-            )
+        interval = (audit or snapshot.audit).interval
+        if interval:
+            attributes = {**fitted.attributes, "accuracy_interval_": interval}
+            fitted = replace(fitted, attributes=attributes)
         return copy.copy(self._model)._adopt(fitted)
+
+    def ids(self, rows: Sequence[int]) -> list:
+        """Return the ids of the rows with these numbers, or the numbers if X has no ids."""
+        numbers = self._row_numbers(list(rows), True, "rows has")
+        return ids_at(self._data.source, numbers)
+
+    def describe(self, rows: Sequence[int]) -> dict[str, list[str]]:
+        """Return what to show a person of the rows with these numbers, as text by column name.
+
+        That is each row's text, the path of its picture, or the first named columns of a table.
+        """
+        numbers = self._row_numbers(list(rows), True, "rows has")
+        return fields_at(self._data.source, numbers)
+
+    def principal_components(self) -> np.ndarray:
+        """Return all rows in up to 64 principal components, as one array in memory.
+
+        Rows are suggested by the distances in these components. Labels do not change them.
+        """
+        components = np.concatenate(compute(*self._ground.compact.rows.detached()))
+        numbers = np.concatenate(compute(*self._ground.problem.layout.row_numbers.detached()))
+        return components[np.argsort(numbers)]
 
     @property
     def labels_(self) -> Array:
-        return as_array(self._per_row()["labels"])
+        """Each row's class."""
+        return self.snapshot().labels
 
     @property
     def confidence_(self) -> Array:
-        return as_array(self._per_row()["confidence"])
+        """The probability of each row's class."""
+        return self.snapshot().confidence
 
     @property
     def novelty_(self) -> Array:
-        return as_array(self._per_row()["novelty"])
+        """Each row's distance from the labels, where a typical row has 1."""
+        return self.snapshot().novelty
 
     @property
     def classes_(self) -> np.ndarray:
-        return np.unique(list(self._given.values()))
+        """The classes of the labels so far, sorted."""
+        return self.snapshot().classes
 
     @property
     def accuracy_(self) -> float:
-        return share_right(self._audit.results(self._given))
+        """The share of the last audit's answered rows that were predicted rightly, or else NaN."""
+        return self.snapshot().audit.accuracy
 
     @property
     def accuracy_interval_(self) -> tuple[float, float]:
-        if results := self._audit.results(self._given):
-            return exact_interval(results)
-        decision = self._current().decision
-        return decision.attributes["accuracy_interval_"] if decision else (0.0, 1.0)  # type: ignore[return-value]
+        """A 90% interval for the accuracy, from the last audit if that has an answer."""
+        return self.snapshot().accuracy_interval
+
+    @property
+    def _n_rows(self) -> int:
+        return len(self._data.rows)
+
+    def _row_numbers(self, keys: list, by_row: bool, subject: str) -> np.ndarray:
+        """Look up ids, or check row numbers. An error about one begins with `subject`."""
+        source = replace(self._data.source, ids=None) if by_row else self._data.source
+        return rows_of(self._job, keys, source, self._n_rows, subject)
+
+    def _encode(
+        self, job: Job, given: Mapping[int, object], are_typical: bool, least_classes: int = 0
+    ) -> Labels:
+        source = replace(self._data.source, ids=None)
+        table = table_of_mapping(job, given, source, self._n_rows, "y")
+        labels = encode_labels(job, table, least_classes, "The loop")
+        return replace(labels, are_typical=are_typical)
+
+    def _refit(
+        self, given: Mapping[int, object], are_typical: bool, audit: Audit, last: _State | None
+    ) -> _State:
+        """Return the state for these labels, and leave this object as it is."""
+        # The last solution is a good start only if labels have been added, and none changed.
+        is_extension = last and last.snapshot.given_labels.items() <= given.items()
+        start = last.round if last and is_extension else None
+        job = self._job.part(uuid.uuid4().hex)
+        job.progress.keeps_warnings = True  # a handful of labels is no fault here
+        try:
+            with job.progress.recording():
+                solved = self._solve(job, self._encode(job, given, are_typical), start)
+                snapshot = self._snapshot_of(job, solved, given, audit)
+        except BaseException:
+            job.scratch.remove()
+            raise
+        return _State(job, solved, snapshot, are_typical)
+
+    # Only `principal_components` and the methods below know the steps of a fit.
+
+    def _prepare(self, X: Data, y: Data, graph: Data) -> None:
+        """Read the input, and do the work that labels do not change."""
+        options = self._options
+        with prepared_job(X, graph, options.request, options.run) as (job, source):
+            self._job = job
+            self._data = read_input(job, source, y, graph, options.graph.seed, least_classes=0)
+            batches = open_batches(job, None, source, self._n_rows)
+            width = max(len(self._data.labels.classes), _EXPECTED_CLASSES)
+            self._ground = lay_ground(job, self._data, batches, options, width)
+
+    def _solve(self, job: Job, labels: Labels, start: Round | None) -> Round:
+        return play_round(job, self._ground, labels, start)
+
+    def _snapshot_of(
+        self, job: Job, solved: Round, given: Mapping[int, object], audit: Audit
+    ) -> Snapshot:
+        # As a cache, the results outlive the job's scratch space, which the next refit removes.
+        layout = self._ground.problem.layout
+        per_row = restore_order(job, self._data, layout, solved.rows(), cache=True)
+        per_row["guess_probabilities"] = per_row.pop("odds")
+        classes = solved.labels.classes
+        if solved.decision is None:
+            return Snapshot(given, classes, {}, (0.0, 1.0), audit, per_row)
+        found = solved.decision.suspects
+        suspects = dict(zip(found["rows"].tolist(), classes[found["codes"]].tolist(), strict=True))
+        interval = cast(tuple[float, float], solved.decision.attributes["accuracy_interval_"])
+        return Snapshot(given, classes, suspects, interval, audit, per_row)
+
+    def _choose_rows(self, count: int, excluded: np.ndarray) -> np.ndarray:
+        ground = self._ground
+        now = self._state.round
+        return rows_to_label(
+            ground.problem, now.labels, ground.compact, now.scores, now.novelty, count, excluded
+        )
+
+    def _fit_in_full(self, job: Job, labels: Labels) -> Fitted:
+        data = replace(self._data, labels=labels)
+        return classify(job, data, self._ground, METHOD, RULE, self._options)

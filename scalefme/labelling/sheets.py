@@ -2,15 +2,14 @@
 
 import numpy as np
 
-from scalefme.data.columns import as_table, values_at
-from scalefme.data.items import fields_at, ids_at
 from scalefme.io.export.result_files import write_results
 from scalefme.io.readers.options import folded
 from scalefme.io.readers.tables.roles import LABEL_NAMES
 from scalefme.labelling.labeller import Labeller
 
 _LONGEST_CELL = 2000
-_OURS = {
+# A column of the data that had one of these names would be misread when the sheet comes back.
+_RESERVED_NAMES = {
     "id",
     "ids",
     "guess",
@@ -23,19 +22,27 @@ _OURS = {
 }
 
 
+def _one_line(text: str) -> str:
+    return " ".join(text.split())[:_LONGEST_CELL]
+
+
 def write_sheet(loop: Labeller, count: int, path: str, overwrite: bool) -> int:
-    """Each row's id, what it is, the best guess, and a blank label. Gives how many there are."""
-    rows, source = loop._suggest_rows(count), loop._data.source
-    if not len(rows):
+    """Write up to `count` suggested rows to `path`, and return how many there are.
+
+    Each line has the row's id, its content, the best guess and a blank label. If no row is left to
+    suggest, nothing is written.
+    """
+    rows = loop.suggest(count, by_row=True)
+    if not rows:
         return 0
-    guesses = values_at(as_table(loop._per_row()["labels"], "labels"), "labels", rows)
-    fields = {
-        f"data {name}" if folded(name) in _OURS else name: [
-            " ".join(c.split())[:_LONGEST_CELL] for c in cells
-        ]
-        for name, cells in fields_at(source, rows).items()
-    }
-    guess = [str(label) if len(loop.classes_) else "" for label in guesses.tolist()]
-    columns = {"ids": ids_at(source, rows), **fields, "guess": guess, "labels": [""] * len(rows)}
+    columns = {"ids": loop.ids(rows)}
+    for name, cells in loop.describe(rows).items():
+        title = f"data {name}" if folded(name) in _RESERVED_NAMES else name
+        columns[title] = [_one_line(cell) for cell in cells]
+    snapshot = loop.snapshot()
+    blanks = [""] * len(rows)
+    guesses = snapshot.labels_at(rows) if snapshot.given_labels else blanks
+    columns["guess"] = [str(guess) for guess in guesses]
+    columns["labels"] = blanks
     write_results(path, {name: np.array(cells) for name, cells in columns.items()}, overwrite)
     return len(rows)

@@ -4,98 +4,85 @@ import queue
 import threading
 from collections.abc import Callable
 from concurrent.futures import Future
-from dataclasses import dataclass
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 
-from scalefme.data.columns import as_table
-from scalefme.engine.execution import compute
 from scalefme.engine.progress import logger, reporting_progress_to
 from scalefme.errors import ScalefmeError
 from scalefme.io.readers.tables.tabular import as_integers
 from scalefme.labelling.labeller import Labeller
 from scalefme.report.layout import lay_out
+from scalefme.web.view import View
 
-_QUEUED_ROWS, _MAPPED_ROWS = 30, 2000
-
-
-@dataclass(frozen=True, eq=False)
-class View:
-    """A round's results for all rows."""
-
-    labels: dict[int, str]  # that it saw
-    classes: list[str]
-    guesses: np.ndarray  # rows x a few indexes into `classes`, or -1 where there are none
-    odds: np.ndarray
-    novelty: np.ndarray
-    suggested: list[int]
-    suspects: dict[int, int]  # the class that each row should have instead
-    interval: tuple[float, float]
-
-    def guess(self, row: int) -> str | None:
-        return self.classes[self.guesses[row, 0]] if self.classes else None
+_SUGGESTED_ROWS = 30
+_MAPPED_ROWS = 2000
 
 
-def _view_of(loop: Labeller, labels: dict[int, str], passed: list[int]) -> View:
+class _Call(NamedTuple):
+    function: Callable[[Labeller], object]
+    future: Future
+
+
+def _teach_exactly(loop: Labeller, labels: dict[int, str]) -> None:
+    """Give the loop these labels and no others."""
+    # As when a file of labels is read, classes that are all whole numbers become integers.
     numbers = as_integers(set(labels.values())) or {}
-    loop._given, loop._were_typical = {row: numbers.get(n, n) for row, n in labels.items()}, False
-    results, now = loop._per_row(), loop._current()
-    columns = (
-        as_table(results[name], name).read()[name] for name in ("guesses", "odds", "novelty")
-    )
-    guesses, odds, novelty = columns
-    found = (
-        now.decision.suspects
-        if now.decision
-        else dict.fromkeys(("rows", "codes"), np.zeros(0, int))
-    )
-    return View(
-        labels,
-        list(map(str, now.labels.classes.tolist())),
-        guesses,
-        odds,
-        novelty,
-        loop._suggest_rows(_QUEUED_ROWS, np.array(passed)).tolist(),
-        dict(zip(found["rows"].tolist(), found["codes"].tolist(), strict=True)),
-        loop.accuracy_interval_,
-    )
-
-
-def _compact_rows(loop: Labeller) -> np.ndarray:
-    ground = loop._ground
-    rows, numbers = (
-        np.concatenate(compute(*b.detached()))
-        for b in (ground.compact.rows, ground.problem.layout.row_numbers)
-    )
-    return rows[np.argsort(numbers)]
+    changes: dict[int, object] = dict.fromkeys(loop.snapshot().given_labels)
+    changes.update({row: numbers.get(name, name) for row, name in labels.items()})
+    loop.teach(changes, by_row=True, typical=False)
 
 
 class Refitter(threading.Thread):
-    """`wanted()` gives the labels and the skipped rows as they are now. `publish` takes a view."""
+    """Makes the `Labeller` with `make_loop`, and refits it whenever it is asked to.
+
+    Before each refit, `answers()` gives the labels and the skipped rows as they are then. After
+    it, `publish` gets the new view. All requests that come during one refit share the next.
+    """
 
     def __init__(
         self,
-        start: Callable[[], Labeller],
-        wanted: Callable[[], tuple],
+        make_loop: Callable[[], Labeller],
+        answers: Callable[[], tuple[dict[int, str], list[int]]],
         publish: Callable[[View], None],
     ) -> None:
         super().__init__(daemon=True)
-        self._start, self._wanted, self._publish = start, wanted, publish
-        self._calls: queue.SimpleQueue[tuple[Callable, Future] | None] = queue.SimpleQueue()
-        self.status, self.is_busy = "reading", True
+        self._make_loop = make_loop
+        self._answers = answers
+        self._publish = publish
+        self._requests: queue.SimpleQueue[_Call | None] = queue.SimpleQueue()
+        self.status = "reading"
+        self.is_busy = True
         self.failure: Exception | None = None
         self.points = np.zeros((0, 1))  # each row in a few principal components
         self.map: tuple[np.ndarray, np.ndarray] | None = None  # some rows, and their places
 
     def refit(self) -> None:
+        """Ask for a refit, and return at once."""
         self.is_busy = True
-        self._calls.put(None)
+        self._requests.put(None)
 
     def call(self, function: Callable[[Labeller], object]) -> Future:
-        """After a refit on the labels so far."""
-        self._calls.put((function, future := Future[Any]()))
-        return future
+        """Have this thread call `function` with the loop, after a refit on the labels so far."""
+        call = _Call(function, Future())
+        self._requests.put(call)
+        return call.future
+
+    def run(self) -> None:
+        """Prepare the data, and then serve requests for as long as the process lives."""
+        self._attempt(self._prepare)
+        if self.failure:
+            self.is_busy = False
+            return
+        threading.Thread(target=self._lay_out_map, daemon=True).start()
+        self.refit()
+        while True:
+            calls = self._wait_for_requests()
+            self.is_busy = True
+            self._attempt(self._update)
+            for call in calls:
+                self._answer(call)
+            self.is_busy = not self._requests.empty()
 
     def _attempt(self, work: Callable[[], None]) -> None:
         try:
@@ -105,32 +92,35 @@ class Refitter(threading.Thread):
             logger.error(error, exc_info=not isinstance(error, ScalefmeError | OSError))
             self.failure = error
 
-    def _prepare(self) -> None:
-        with reporting_progress_to(lambda status: setattr(self, "status", status)):
-            self._loop = self._start()
-            self.points = _compact_rows(self._loop)
+    def _set_status(self, status: str) -> None:
+        self.status = status
 
-    def _lay_out(self) -> None:
+    def _prepare(self) -> None:
+        with reporting_progress_to(self._set_status):
+            self._loop = self._make_loop()
+            self.points = self._loop.principal_components()
+
+    def _lay_out_map(self) -> None:
         rows = np.random.default_rng(0).permutation(len(self.points))[:_MAPPED_ROWS]
         self.map = rows, lay_out(self.points[rows])
 
-    def run(self) -> None:
-        self._attempt(self._prepare)
+    def _wait_for_requests(self) -> list[_Call]:
+        """Take every request that has come, and return those that want more than a refit."""
+        requests = [self._requests.get()]
+        requests += [self._requests.get() for _ in range(self._requests.qsize())]
+        return [request for request in requests if request is not None]
+
+    def _update(self) -> None:
+        labels, skipped = self._answers()
+        _teach_exactly(self._loop, labels)
+        suggested = self._loop.suggest(_SUGGESTED_ROWS, exclude=skipped, by_row=True)
+        self._publish(View.of(self._loop.snapshot(), labels, suggested))
+
+    def _answer(self, call: _Call) -> None:
         if self.failure:
-            self.is_busy = False
+            call.future.set_exception(self.failure)
             return
-        threading.Thread(target=self._lay_out, daemon=True).start()
-        self.refit()
-        while True:
-            calls = [self._calls.get()]
-            calls += [self._calls.get() for _ in range(self._calls.qsize())]
-            self.is_busy = True
-            self._attempt(lambda: self._publish(_view_of(self._loop, *self._wanted())))
-            for function, future in filter(None, calls):
-                try:
-                    if self.failure:
-                        raise self.failure
-                    future.set_result(function(self._loop))
-                except Exception as error:
-                    future.set_exception(error)
-            self.is_busy = not self._calls.empty()
+        try:
+            call.future.set_result(call.function(self._loop))
+        except Exception as error:
+            call.future.set_exception(error)

@@ -24,8 +24,12 @@ from scalefme.web.session import Session
 
 _MOST_BYTES = 2**16
 _HOSTS = ("127.0.0.1", "localhost", "[::1]")  # at any port, which a tunnel may change
-_FILES = {"": ("index.html", "text/html"), "page.css": ("page.css", "text/css")}
-_FILES |= {name: (name, "text/javascript") for name in ("page.js", "map.js")}
+_FILES = {
+    "": ("index.html", "text/html"),
+    "page.css": ("page.css", "text/css"),
+    "page.js": ("page.js", "text/javascript"),
+    "map.js": ("map.js", "text/javascript"),
+}
 _ACTIONS = ("state", "item", "next", "label", "skip", "undo", "rename", "audit", "listing", "map")
 _HEADERS = {
     "Content-Security-Policy": "default-src 'self'; img-src 'self' data:; "
@@ -37,23 +41,26 @@ _HEADERS = {
 
 
 def _refusal(request: Request, token: str) -> str | None:
-    host, headers = request.headers.get("host", ""), request.headers
+    """Return why a request is refused, or None if it comes from the page."""
+    headers = request.headers
+    host = headers.get("host", "")
     if host not in _HOSTS and host.rpartition(":")[0] not in _HOSTS:
         return "This page is served only as 127.0.0.1 or localhost."
     if not secrets.compare_digest(request.query_params.get("token", "").encode(), token.encode()):
         return "The token is missing or wrong: open the address that scalefme printed."
     is_foreign = headers.get("origin", f"http://{host}") != f"http://{host}"
-    if request.method != "GET" and (
-        is_foreign or headers.get("sec-fetch-site", "same-origin") != "same-origin"
-    ):
+    is_cross_site = headers.get("sec-fetch-site", "same-origin") != "same-origin"
+    if request.method != "GET" and (is_foreign or is_cross_site):
         return "Only the page itself may change labels."
     return None
 
 
 async def _body(request: Request) -> bytes | None:
+    """Return the request's body, or None if it is too long."""
     body = b""
     async for chunk in request.stream():
-        if len(body := body + chunk) > _MOST_BYTES:
+        body += chunk
+        if len(body) > _MOST_BYTES:
             return None
     return body
 
@@ -73,8 +80,9 @@ def _act(session: Session, action: str, body: bytes) -> Response:
 def _get(session: Session, name: str, token: str) -> Response:
     kind, _, row = name.partition("/")
     if name in _FILES:
-        text = (files(__package__) / "static" / _FILES[name][0]).read_text("utf-8")
-        return Response(text.replace("{{token}}", token), media_type=_FILES[name][1])
+        file_name, media_type = _FILES[name]
+        text = (files(__package__) / "static" / file_name).read_text("utf-8")
+        return Response(text.replace("{{token}}", token), media_type=media_type)
     if name == "labels.csv":
         headers = {"Content-Disposition": 'attachment; filename="all-labels.csv"'}
         return Response(session.table(), headers=headers, media_type="text/csv")
@@ -85,23 +93,28 @@ def _get(session: Session, name: str, token: str) -> Response:
 
 
 def application(session: Session, token: str) -> Starlette:
+    """Return the web application, which answers only requests that carry `token`."""
+
     async def answer(request: Request) -> Response:
         name = request.path_params["name"]
-        if refusal := _refusal(request, token):
+        refusal = _refusal(request, token)
+        if refusal:
             return PlainTextResponse(refusal, 403)
         try:
             if request.method == "GET":
                 return await run_in_threadpool(_get, session, name, token)
-            if (body := await _body(request)) is None:
+            body = await _body(request)
+            if body is None:
                 return PlainTextResponse(f"A request has at most {_MOST_BYTES:,} bytes.", 413)
             if request.method != "POST" or name not in (*_ACTIONS, "save"):
                 return PlainTextResponse("There is no such action.", 404)
             return await run_in_threadpool(_act, session, name, body)
         except (ScalefmeError, OSError) as error:
-            return PlainTextResponse(session.wording(error), 409)
+            return PlainTextResponse(session.format_error(error), 409)
 
     async def guarded(request: Request) -> Response:
-        (response := await answer(request)).headers.update(_HEADERS)
+        response = await answer(request)
+        response.headers.update(_HEADERS)
         return response
 
     methods = ["GET", "POST", "PUT", "PATCH", "DELETE", "OPTIONS"]
@@ -109,6 +122,7 @@ def application(session: Session, token: str) -> Starlette:
 
 
 def listen(port: int) -> socket.socket:
+    """Listen on 127.0.0.1 at `port`, or at a free port if that is 0."""
     try:
         listener = socket.create_server(("127.0.0.1", port))
     except OSError as error:
@@ -120,16 +134,16 @@ def listen(port: int) -> socket.socket:
 
 
 def serve(
-    session: Session, listener: socket.socket, say: Callable[[str], None], browse: bool
+    session: Session, listener: socket.socket, echo: Callable[[str], None], browse: bool
 ) -> None:
-    """Until Ctrl-C."""
+    """Serve the page until Ctrl-C. `echo` gets its address, and `browse` opens a browser on it."""
     token = secrets.token_urlsafe(24)
     address = f"http://127.0.0.1:{listener.getsockname()[1]}/?token={token}"
     config = uvicorn.Config(
         application(session, token), log_level="error", lifespan="off", timeout_graceful_shutdown=1
     )
     session.refitter.start()
-    say(f"Label at {address}")
+    echo(f"Label at {address}")
     if browse:
         threading.Thread(target=webbrowser.open, args=(address,), daemon=True).start()
     with suppress(KeyboardInterrupt):

@@ -153,7 +153,7 @@ def rounds():
 
     pixels, truth = load("fashion")
     seconds = play(loop := Labeller(X := pixels / np.float32(255)), truth, 8)
-    whole, model = timed(FME().fit, X, loop._given)
+    whole, model = timed(FME().fit, X, loop.snapshot().given_labels)
     header(
         "Whole fit, s",
         "Median round, % of that",

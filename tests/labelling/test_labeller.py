@@ -2,6 +2,8 @@
 
 import gc
 import os
+import pickle
+from dataclasses import FrozenInstanceError
 from pathlib import Path
 
 import numpy as np
@@ -16,7 +18,7 @@ from sklearn.metrics import roc_auc_score
 
 from scalefme import FME, Labeller, load
 from scalefme.fme.coverage import greedy_cover
-from scalefme.labelling.audits import exact_interval
+from scalefme.labelling.audits import Audit
 from tests.oracles import assert_close
 from tests.samples import blobs, sentences, store
 
@@ -157,10 +159,100 @@ def test_an_audit_follows_renamed_classes():
     assert loop.accuracy_ == accuracy > 0.5
 
 
-def test_skipped_rows_of_an_audit_count_both_ways():
-    low, high = exact_interval([True] * 9 + [False], skipped=20)
-    assert_close(low, binomtest(9, 30).proportion_ci(0.9).low)
-    assert_close(high, binomtest(29, 30).proportion_ci(0.9).high)
+@pytest.mark.parametrize(("right", "wrong", "skipped"), [(9, 1, 20), (5, 0, 3), (0, 4, 2)])
+def test_skipped_rows_of_an_audit_count_both_ways(right, wrong, skipped):
+    count = right + wrong + skipped
+    answers = dict(enumerate("a" * right + "b" * wrong))
+    audit = Audit(dict.fromkeys(range(count), "a")).with_answers(answers | {count: "a"})
+    low = binomtest(right, count).proportion_ci(0.9).low
+    high = binomtest(right + skipped, count).proportion_ci(0.9).high
+    assert audit.interval == pytest.approx((low, high))
+    assert audit.accuracy == right / (right + wrong)
+
+
+def test_unanswered_rows_widen_the_interval_of_the_loop_and_of_its_model():
+    loop = Labeller(X, y)
+    estimated = loop.accuracy_interval_
+    rows = loop.audit(30)
+    assert loop.accuracy_interval_ == estimated
+    answer(loop, rows[:9], loop.labels_)
+    answer(loop, rows[9:10], (loop.labels_ + 1) % 6)
+    low = binomtest(9, 30).proportion_ci(0.9).low
+    high = binomtest(29, 30).proportion_ci(0.9).high
+    assert loop.accuracy_ == 0.9
+    assert loop.accuracy_interval_ == pytest.approx((low, high))
+    assert loop.fit().accuracy_interval_ == pytest.approx((low, high))
+
+
+def test_only_a_change_of_labels_refits_and_a_failure_changes_nothing(tmp_path, monkeypatch):
+    loop = Labeller(X, y, workdir=tmp_path)
+    rows = loop.audit(5)
+    before = loop.snapshot()
+    files = set(tmp_path.rglob("*"))
+    monkeypatch.setattr(Labeller, "_solve", lambda *_: int("a refit"))
+    loop.teach({})
+    loop.teach({**before.given_labels, rows[0]: None})
+    with pytest.raises(ValueError, match="a refit"):
+        answer(loop, rows)
+    assert loop.snapshot() is before and set(tmp_path.rglob("*")) == files
+    np.testing.assert_array_equal(loop.labels_, truth)
+    assert loop.confidence_.shape == loop.novelty_.shape == (600,) and len(loop.classes_) == 6
+    assert np.isnan(loop.accuracy_) and loop.accuracy_interval_ == before.estimated_interval
+    monkeypatch.undo()
+    answer(loop, rows)
+    assert loop.accuracy_ == 1
+
+
+def test_a_snapshot_cannot_be_changed():
+    loop = Labeller(X, y)
+    loop.audit(3)
+    snapshot = loop.snapshot()
+    for name in ("labels", "confidence", "novelty", "guesses", "guess_probabilities", "classes"):
+        with pytest.raises(ValueError, match="read-only"):
+            getattr(snapshot, name)[0] = 0
+    audit = snapshot.audit
+    for mapping in (snapshot.given_labels, snapshot.suspects, audit.predictions, audit.answers):
+        with pytest.raises(TypeError):
+            mapping[0] = 0
+    with pytest.raises(FrozenInstanceError):
+        snapshot.audit = Audit()
+    copy = pickle.loads(pickle.dumps(loop))
+    assert copy.snapshot().audit == audit and copy.suggest(3) == loop.suggest(3)
+
+
+def test_a_lazy_snapshot_outlasts_later_refits(tmp_path):
+    loop = Labeller(store(tmp_path / "data.zarr", 200, X=X, y=y), workdir=tmp_path / "work")
+    snapshot = loop.snapshot()
+    loop.teach({row: label + 10 for row, label in snapshot.given_labels.items()})
+    np.testing.assert_array_equal(snapshot.labels.compute(), truth)
+    np.testing.assert_array_equal(loop.labels_.compute(), truth + 10)
+    assert snapshot.labels_at([599, 0]) == truth[[599, 0]].tolist()
+
+
+def test_rows_go_by_id_or_by_number():
+    loop = Labeller(pd.DataFrame(X).add_prefix("x").assign(id=np.arange(600)[::-1]))
+    loop.teach({0: "a"})
+    loop.teach({1: "b"}, by_row=True)
+    assert loop.snapshot().given_labels == {599: "a", 1: "b"}
+    rows = loop.suggest(4, by_row=True)
+    ids = loop.ids(rows)
+    assert ids == loop.suggest(4) and list(map(int, ids)) == [599 - row for row in rows]
+    others = loop.suggest(4, exclude=ids)
+    assert not set(others) & set(ids)
+    assert others == loop.ids(loop.suggest(4, exclude=rows, by_row=True))
+    assert loop.describe([7])["x0"] == [f"{X[7, 0]:.6g}"]
+    for wrong, message in ((["nobody"], "exclude has the unknown id"), ("12", "list of ids")):
+        with pytest.raises(ValueError, match=message):
+            loop.suggest(exclude=wrong)
+
+
+def test_labels_that_were_picked_on_purpose_are_no_random_sample():
+    loop = Labeller(X)
+    labels = dict(enumerate(truth[:100]))
+    loop.teach(labels)
+    width = np.ptp(loop.accuracy_interval_)
+    loop.teach(labels, typical=False)
+    assert np.ptp(loop.accuracy_interval_) > width
 
 
 def test_a_later_file_takes_a_label_back(command):

@@ -1,20 +1,22 @@
 """The server's guards, and what it does when its surroundings fail."""
 
 import errno
+import threading
 from pathlib import Path
 
 import numpy as np
 import pytest
 import requests
+from scipy.stats import binomtest
 
-from scalefme import Labeller, open_dataset
-from scalefme.web.book import open_book
+from scalefme import Labeller, load, open_dataset
 from scalefme.web.items import Items
+from scalefme.web.label_file import locked_label_file
 from scalefme.web.session import Session
 from tests.processes import until
-from tests.samples import blobs
+from tests.samples import blobs, store
 
-X = blobs(60)[0]
+X, _, truth = blobs(60)
 
 
 def test_guards(serving, command):
@@ -49,8 +51,8 @@ def test_guards(serving, command):
 def session(tmp_path):
     source = open_dataset(X)._source
     items = Items(source, None)
-    with open_book(str(tmp_path / "labels.csv"), source, items.ids) as book:
-        session = Session(items, book, lambda: Labeller(X), str(tmp_path / "model.zarr"), str)
+    with locked_label_file(str(tmp_path / "labels.csv"), source, items.ids) as file:
+        session = Session(items, file, lambda: Labeller(X), str(tmp_path / "model.zarr"), str)
         session.refitter.start()
         until(lambda: session.state()["ready"])
         session.label(0, "a")
@@ -79,7 +81,7 @@ def test_a_full_disk_loses_nothing(session, tmp_path, monkeypatch):
 
 
 def test_labelling_goes_on_after_a_failed_refit(session, monkeypatch):
-    monkeypatch.setattr("scalefme.labelling.labeller.play_round", lambda *_: int("the cause"))
+    monkeypatch.setattr(Labeller, "_solve", lambda *_: int("the cause"))
     session.label(1, "b")
     until(lambda: "the cause" in session.state()["problem"])
     monkeypatch.undo()
@@ -93,3 +95,73 @@ def test_undo_takes_back_a_merge_and_then_each_label(session, tmp_path):
     for expected in ("0,a\n1,b\n", "0,a\n", "0,\n"):
         session.undo()
         assert (tmp_path / "labels.csv").read_text() == f"id,label\n{expected}"
+
+
+def test_labelling_does_not_wait_for_a_refit(session, tmp_path, monkeypatch):
+    started = threading.Event()
+    may_end = threading.Event()
+    solve = Labeller._solve
+
+    def slowly(*arguments):
+        started.set()
+        may_end.wait(60)
+        return solve(*arguments)
+
+    monkeypatch.setattr(Labeller, "_solve", slowly)
+    session.label(1, "b")
+    assert started.wait(60)
+    assert session.label(2, "b")["row"] > 2
+    assert session.state()["busy"]
+    assert (tmp_path / "labels.csv").read_text() == "id,label\n0,a\n1,b\n2,b\n"
+    may_end.set()
+    assert "\r\n2,b,1,b," in session.table()
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+def test_the_saved_model_has_the_interval_that_the_page_shows(session):
+    for row in range(6):
+        session.label(row, str(truth[row]), "a" if row == 0 else None)
+    guesses = [line.split(",")[1] for line in session.table().splitlines()[1:]]
+    card = session.audit()
+    for at in range(10):
+        row = card["row"]
+        assert card["audited"] and card["guess"] is None
+        card = session.label(row, guesses[row] if at else "7")
+    for _ in range(5):
+        card = session.skip(card["row"])
+    session.rename(guesses[row], "8")
+    session.undo()
+    state = session.state()
+    assert state["audit"] == {"done": 10, "left": 15, "right": 9} and state["audit_skipped"] == 5
+    low = binomtest(9, 30).proportion_ci(0.9).low
+    high = binomtest(29, 30).proportion_ci(0.9).high
+    assert state["interval"] == pytest.approx((low, high))
+    assert load(session.save()).accuracy_interval_ == pytest.approx((low, high))
+
+
+def test_the_lists_and_the_map(session):
+    session.label(1, "b")
+    session.table()
+    members = session.listing("class", "b")
+    assert members[0]["row"] == 1 and {entry["guess"] for entry in members[1:]} == {"b"}
+    assert session.listing("class", "none such") == session.listing("suspects") == []
+    assert {entry["row"] for entry in session.listing("novel")} == set(range(2, 60))
+    assert session.listing("search", "17")[0]["row"] == 17
+    points = until(session.map)
+    assert {row: name for row, _, _, name, is_given in points if is_given} == {0: "a", 1: "b"}
+
+
+def test_out_of_core_rows_whose_ids_are_not_their_numbers(tmp_path):
+    data = open_dataset(store(tmp_path / "data.zarr", 20, X=X, ids=np.arange(60)[::-1]))
+    items = Items(data._source, None)
+    with locked_label_file(str(tmp_path / "labels.csv"), data._source, items.ids) as file:
+        session = Session(items, file, lambda: Labeller(data), "", str)
+        session.refitter.start()
+        until(lambda: session.state()["ready"])
+        session.label(0, "1")
+        session.table()
+        session.label(1, "b")  # after which the classes are no longer numbers
+        session.skip(2)
+        lines = session.table().splitlines()
+        assert lines[1].startswith("59,1,1,1,") and lines[2].startswith("58,b,1,b,")
+        assert [session.item(row)["guess"] for row in (0, 1)] == ["1", "b"]

@@ -1,0 +1,92 @@
+"""What a `Labeller` knows at one moment."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from scalefme.data.columns import Column, as_table, values_at
+from scalefme.data.hints import Array
+from scalefme.labelling.audits import Audit
+from scalefme.labelling.read_only import ReadOnlyMapping
+
+
+def _read_only(array: np.ndarray) -> np.ndarray:
+    view = array.view()
+    view.flags.writeable = False
+    return view
+
+
+@dataclass(frozen=True, eq=False)
+class Snapshot:
+    """The labels that a `Labeller` had been taught, and its results for all rows.
+
+    A snapshot never changes, so one thread may read it while another calls `teach`. Rows go by
+    their number, counting from 0, even if X has ids. The arrays with an entry for each row are
+    read-only NumPy arrays, or lazy Dask arrays for out-of-core X.
+
+    Attributes
+    ----------
+    given_labels : mapping from row number to class
+    classes : array of shape (classes,)
+    suspects : mapping from row number to class
+        The rows whose given label is probably wrong, worst first, each with a likelier class.
+    estimated_interval : (float, float)
+        A 90% interval for the accuracy that needs no audit, and is wide for suggested rows.
+    audit : Audit
+        The last audit, which has no rows if there has been none.
+    """
+
+    given_labels: Mapping[int, object] = field(repr=False)
+    classes: np.ndarray
+    suspects: Mapping[int, object] = field(repr=False)
+    estimated_interval: tuple[float, float]
+    audit: Audit = field(repr=False)
+    _per_row: Mapping[str, Column | np.ndarray] = field(repr=False)  # by their properties' names
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "classes", _read_only(self.classes))
+        for name in ("given_labels", "suspects", "_per_row"):
+            object.__setattr__(self, name, ReadOnlyMapping(getattr(self, name)))
+
+    def _array(self, name: str) -> Array:
+        values = self._per_row[name]
+        return values.to_dask() if isinstance(values, Column) else _read_only(values)
+
+    @property
+    def labels(self) -> Array:
+        """Each row's class. A row that was taught keeps its label. With no labels, all are -1."""
+        return self._array("labels")
+
+    @property
+    def confidence(self) -> Array:
+        """The probability of each row's class, which is 1 for a row that was taught."""
+        return self._array("confidence")
+
+    @property
+    def novelty(self) -> Array:
+        """Each row's distance from the labels, where a typical row has 1."""
+        return self._array("novelty")
+
+    @property
+    def guesses(self) -> Array:
+        """Each row's likeliest classes, up to three and best first, as indexes into `classes`.
+
+        With no labels, each row has the one guess -1.
+        """
+        return self._array("guesses")
+
+    @property
+    def guess_probabilities(self) -> Array:
+        """The probability of each of the `guesses`."""
+        return self._array("guess_probabilities")
+
+    @property
+    def accuracy_interval(self) -> tuple[float, float]:
+        """The audit's interval if the audit has an answer, and otherwise the estimated one."""
+        return self.audit.interval or self.estimated_interval
+
+    def labels_at(self, rows: Sequence[int]) -> list:
+        """Return the classes of a few rows. Out of core, only their shards are read."""
+        table = as_table(self._per_row["labels"], "labels")
+        return values_at(table, "labels", np.array(rows, np.int64)).tolist()
