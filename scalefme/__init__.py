@@ -2,7 +2,7 @@
 
 import lazy_loader
 
-__version__ = "0.1.0"
+__version__ = "0.3.0"
 
 # The stub beside this file lists the public names. Each is imported on first use, since the
 # numerical libraries take seconds to load.

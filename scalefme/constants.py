@@ -1,12 +1,12 @@
-"""The constants that were fitted to data, each with what it was fitted to.
+"""Settings that were chosen by trying a few values, each with the data that it was tried on.
+
+The coefficients that an optimiser finds are in `fitted.py`.
 
 "The nine sets" are umist, coil20, yaleb, pie27, mnist5k, basehock, tdt2, Fashion-MNIST and digits,
 at 1, 3 and 10 labels a class. docs/benchmarks.md describes them and the other data named here.
 """
 
 import math
-
-import numpy as np
 
 # Edge weights: accuracy on the nine sets. "local" is GraphLearning's kernel, and was not fitted.
 KERNEL_DECAY = {"local": 4, "mutual": 8}
@@ -31,75 +31,14 @@ DIVERGENCE_PRICE = 0.9  # of class shares that differ from those expected
 SINKHORN_TEMPERATURE = 0.05
 
 # The ensemble's two settings of FME, in the same units. The second label weight is for lone labels.
-# They were the best pair on the training problems, which docs/tuning.md lists.
+# They were the best pair on the development problems of scripts/suite.py.
 GRAPH_BETA, GRAPH_LABEL_WEIGHTS = 1e-3, (3.0, 0.3)
 LINEAR_BETA, LINEAR_LABEL_WEIGHT = 10.0, 30.0
 CLEARLY_LESS_CUT = math.log(2)  # for a smaller beta still: generated circles and spirals
 
-# The ensemble's weights and gains: gradient descent on a smoothed error over the training problems.
-# Each is a linear function of `Evidence.context`, so the columns are:
-# 1, scarcity of labels, roughness of the best cut, its cleanness, rows, and fewness of classes.
-MERIT_EXPONENT = 0.71
-SOURCE_PRIORS = np.array(
-    [
-        [-1.68, 0.31, 0.11, -0.34, 0.63, 0.84],  # graph
-        [0.05, 0.67, -0.33, -0.14, -0.54, -0.33],  # linear
-        [1.71, -0.84, 0.22, 0.39, -0.09, -0.50],  # logistic
-    ]
-)
-RULE_PRIORS = np.array(
-    [
-        [-0.33, 0.39, 0.01, -0.44, -0.26, -0.24],  # centred
-        [-0.80, 0.04, -0.18, -0.23, 0.02, -0.13],  # rescaled
-        [0.23, 0.18, -0.34, -0.09, 0.67, -1.02],  # balanced
-        [0.91, -0.57, 0.58, 0.74, -0.46, 1.36],  # raw
-    ]
-)
-GRAPH_RULE_PRIORS = np.array(  # added to those for the first source
-    [
-        [0.39, 0.58, 0.34, -0.50, -0.13, 0.22],
-        [-0.05, 0.20, 0.08, -0.07, 0.08, 0.12],
-        [0.47, 0.40, -0.17, 0.56, 0.19, -0.51],
-        [-1.21, -1.16, -0.19, -0.07, -0.12, 0.19],
-    ]
-)
-RULE_EVIDENCE = np.array(
-    [
-        [0.27, -0.09, 0.13, 0.11, -0.10, -0.07],  # merit
-        [-3.28, 0.66, 0.17, 0.66, 0.18, 0.04],  # cut
-        [-0.51, -0.94, 0.10, -0.52, -0.42, 0.08],  # divergence
-        [0.54, 0.46, 0.15, 0.22, 0.15, -0.20],  # separation
-    ]
-)
-SOURCE_EVIDENCE = np.array(
-    [
-        [1.00, -0.16, -0.27, 0.76, -0.05, -0.46],
-        [-0.18, -1.49, -0.43, 0.21, -0.64, -1.29],
-        [1.05, 0.66, 0.35, -0.20, -0.08, 0.80],
-        [1.71, 0.65, 0.22, -0.24, 0.05, -1.09],
-    ]
-)
-# Two more columns: the weight that the graph's members got, and that the balanced ones got.
-GAINS = np.array(
-    [
-        [0.82, -0.34, -0.25, 0.10, 0.20, -0.30, 0.00, 0.00],  # log, of the average
-        [0.26, 0.37, -0.27, 0.32, 0.47, 0.07, 1.82, 0.80],  # log, of the neighbours
-        [-0.53, 0.78, 0.01, -0.37, 0.07, 0.47, -0.76, -0.26],  # log, of the classes' means
-        [0.86, -0.20, 0.50, 0.11, -0.33, -0.02, 1.38, 0.86],  # of the log of the estimated shares
-        [-1.09, 0.12, -0.02, 0.08, -0.07, -0.01, 0.00, 0.00],  # and of the expected ones
-    ]
-)
-MEANS_RIDGE = 0.0018
-# Added to the graph's prior on large problems, in full once minus its log cut passes that range. On
-# Fashion-MNIST and shifts of 6,000 and 12,000 of its images, left-out labels underrated the graph.
-DENSE_GRAPH_PRIOR, DENSE_CUTS = 5.0, (2.5, 4.0)
+MEANS_RIDGE = 0.002  # of the classes' means; from 0.0003 to 0.01, accuracy moves by 0.1 points
 
-# The accuracy's estimate and interval: `scripts/fit_interval.py`, on the training problems.
-ACCURACY_PRIOR = np.array([-0.09, 0.19, 0.3, 0.65, -0.25, -0.14, -0.23, -0.04, 0.22, -0.22])
-LEFT_OUT_SHORTFALL, PRIOR_COUNT = 0.49, 46
-ACCURACY_VARIANCES = 0.85 * np.array([0.7323, 0.0005, 0.0823])  # unscaled, they covered 94%
-
-# Batches that nobody named: the training problems as they are, and with half of their rows moved.
+# Batches that nobody named: the development problems, also with half of their rows moved.
 LEAST_BATCH_SHARE, BATCH_SIGNIFICANCE = 0.1, 1e-4
 APART_SQUARES = 1.5  # times the squared distance within which 99% of labels have another
 MANY_APART = 0.15

@@ -82,7 +82,7 @@ def test_the_command_line_words_arguments_as_flags(message, expected):
 
 
 def test_a_bug_is_not_reported_as_a_mistake(command, monkeypatch):
-    monkeypatch.setattr("scalefme.fme.fit.tune", lambda *_: int("a bug"))
+    monkeypatch.setattr("scalefme.fme.fit.fit_sources", lambda *_: int("a bug"))
     with pytest.raises(ValueError, match="a bug"):
         command("demo")
 
@@ -108,3 +108,19 @@ def test_a_changed_line_makes_another_build(tmp_path):
 def test_no_folder_is_crowded():
     folders = [path.parent for path in ROOT.rglob("__init__.py")]
     assert max(sum(path.is_file() for path in folder.iterdir()) for folder in folders) <= 16
+
+
+def test_every_public_function_of_the_classification_core_has_a_docstring():
+    paths = [path for name in ("fme", "labelling") for path in (ROOT / name).rglob("*.py")]
+    definitions = [
+        (path.name, node)
+        for path in paths
+        for top in ast.parse(path.read_text()).body
+        if isinstance(top, ast.FunctionDef | ast.ClassDef) and not top.name.startswith("_")
+        for node in [top, *(top.body if isinstance(top, ast.ClassDef) else [])]
+        if isinstance(node, ast.FunctionDef | ast.ClassDef) and not node.name.startswith("_")
+    ]
+    assert len(definitions) > 200
+    assert [
+        f"{file}: {node.name}" for file, node in definitions if not ast.get_docstring(node)
+    ] == []

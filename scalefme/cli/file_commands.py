@@ -59,7 +59,8 @@ def export(
         check_paths(None, output, overwrite, model_path)
         columns = dict(model._per_row)
         if hasattr(model, "label_issues_"):
-            like, codes = as_table(per_row["labels"], "labels"), model._state.get("suggested")
+            like = as_table(per_row["labels"], "labels")
+            codes = model._model.suggested
             columns |= suspect_columns(like, model.label_issues_, codes, model.classes_)
         names = ["ids", "labels", "confidence", "given", "novelty", "suspect", "suggested_label"]
         names += ["embedding"] * (embedding or "labels" not in per_row)

@@ -28,7 +28,8 @@ def start_fork_server() -> None:
     from multiprocessing import forkserver
 
     # These are read as a process starts. The server would also import from the current folder.
-    before, path = dict(os.environ), {"PYTHONSAFEPATH": 1, "PYTHONPATH": ":".join(sys.path)}
+    before = dict(os.environ)
+    path = {"PYTHONSAFEPATH": 1, "PYTHONPATH": ":".join(sys.path)}
     settings = {**LOCAL_MALLOC_SETTINGS, **before, **ONE_THREAD, **path}
     os.environ.update({name: str(value) for name, value in settings.items()})
     forkserver.set_forkserver_preload(["scalefme.cli.preload"])

@@ -25,13 +25,15 @@ class _Interrupt(KeyboardInterrupt):
 @contextmanager
 def stoppable() -> Iterator[None]:
     """After a signal, the block ends in KeyboardInterrupt, and Dask's complaints go unlogged."""
-    asked, deaf_until = False, -math.inf
+    asked = False
+    deaf_until = -math.inf
     report_unraisable = sys.unraisablehook
 
     def interrupt(*_: object) -> None:
         nonlocal asked, deaf_until
         if time.monotonic() > deaf_until:
-            asked, deaf_until = True, time.monotonic() + _CLEAN_UP_SECONDS
+            asked = True
+            deaf_until = time.monotonic() + _CLEAN_UP_SECONDS
             logging.disable()
             raise _Interrupt
 

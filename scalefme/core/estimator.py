@@ -14,7 +14,7 @@ from scalefme.data.arrays import column_names, in_order
 from scalefme.data.columns import Results, as_array, as_table
 from scalefme.data.hints import Data, PathLike, Seed
 from scalefme.data.messages import listed, naming
-from scalefme.data.sources import Source
+from scalefme.data.sources import DataSource
 from scalefme.engine.job import Job, RunOptions, cleaning_up_later
 from scalefme.engine.progress import warn
 from scalefme.engine.tasks import Blocks
@@ -62,7 +62,7 @@ def _in_raw_terms(recipe: Recipe, attributes: Mapping[str, object]) -> dict[str,
     return found
 
 
-def _is_prepared(source: Source, recipe: Recipe) -> bool:
+def _is_prepared(source: DataSource, recipe: Recipe) -> bool:
     """Whether new rows are features already. If not, they must have the recipe's texts."""
     if source.preparation:
         if not recipe.is_same(Recipe.from_state(source.preparation)):
@@ -93,6 +93,7 @@ class Estimator(BaseEstimator):
         _per_row: Results = field(init=False)
         _state: State = field(init=False)
         _notes: State = field(init=False)
+        _model: Any = field(init=False)
 
     def save(self, path: PathLike, *, overwrite: bool = False) -> None:
         """Write the fitted estimator as a zarr group, which `scalefme.load` reads.
@@ -101,18 +102,27 @@ class Estimator(BaseEstimator):
         """
         save_model(self, path, overwrite)
 
+    def _stored_parameters(self) -> dict[str, Any]:
+        return self.get_params(deep=False) | {"workdir": None}  # it belongs to the fit's machines
+
+    def _upgrade(self, format_version: int) -> None:
+        """Convert what has just been read from a file of that format."""
+
     def _run_options(self) -> RunOptions:
         return RunOptions(self.workdir, self.verbose)
 
     def _adopt(self, fitted: Fitted) -> Self:
-        source, progress = fitted.source, fitted.progress
+        source = fitted.source
+        progress = fitted.progress
         for name in [name for name in vars(self) if name.endswith("_")]:
             delattr(self, name)
         self.__dict__.update(fitted.attributes)
         self.n_features_in_ = source.shape[1]
         if source.names is not None:
             self.feature_names_in_ = source.names
-        self._per_row, self._seconds = fitted.per_row, progress.seconds
+        self._per_row = fitted.per_row
+        self._seconds = progress.seconds
+        self._model = fitted.model
         self._state = fitted.state | (source.preparation or {})
         if recipe := Recipe.from_state(source.preparation):
             self.__dict__.update(_in_raw_terms(recipe, fitted.attributes))
@@ -132,7 +142,8 @@ class Estimator(BaseEstimator):
         """What lets a file of new rows give the features of the fit."""
         recipe = Recipe.from_state(self._fitted_state())
         key, ids = map(self._notes["origin"].get, ("features", "ids"))
-        names, texts = getattr(self, "feature_names_in_", None), recipe.texts if recipe else ()
+        names = getattr(self, "feature_names_in_", None)
+        texts = recipe.texts if recipe else ()
         return ReadOptions(
             all_numbers=names is None,
             fitted_names=names,
@@ -141,15 +152,18 @@ class Estimator(BaseEstimator):
             fitted_ids=ids,
         )
 
-    def _open_new(self, X: Data, ndim: int = 2) -> Source:
+    def _open_new(self, X: Data, ndim: int = 2) -> DataSource:
         """New rows, which must have the columns of the fit."""
-        expected, recipe = self._read_options(), Recipe.from_state(self._state)
-        names, wanted = expected.fitted_names, self.n_features_in_
+        expected = self._read_options()
+        recipe = Recipe.from_state(self._state)
+        names = expected.fitted_names
+        wanted = self.n_features_in_
         if not recipe and names is not None and (columns := column_names(X)):
             known = set(names)
             _check_names([name for name in columns if name in known], list(names))
         source = open_raw(X, ndim, expected)
-        fitted, given = expected.fitted_key, source.origin.get("features")
+        fitted = expected.fitted_key
+        given = source.origin.get("features")
         if fitted and given and fitted != given and "/" in fitted + given:
             warn(f"The model was fitted on {fitted}, and is given {given}.")
         with naming(source.path):
@@ -168,7 +182,7 @@ class Estimator(BaseEstimator):
                 raise InputError(f"X {has}, but {type(self).__name__} is expecting {needs}.")
         return source
 
-    def _apply(self, source: Source, compute: Callable[..., Blocks], *args: object) -> Results:
+    def _apply(self, source: DataSource, compute: Callable[..., Blocks], *args: object) -> Results:
         """The columns of `compute(job, rows, *args)`, which gives a table for each shard."""
         with (
             naming(source.path),
@@ -180,7 +194,7 @@ class Estimator(BaseEstimator):
                 return as_results(job, source, compute(job, source.rows(job), *args), cache=True)
 
     def _accuracy(
-        self, source: Source, y: Data, predict: Callable[[Source], Results], weights: Data
+        self, source: DataSource, y: Data, predict: Callable[[DataSource], Results], weights: Data
     ) -> float:
         with cleaning_up_later(), Job(source.n_bytes, self.workdir) as job:
             predicted = as_table(predict(replace(source, ids=None))["labels"], "y")

@@ -6,7 +6,7 @@ from scalefme.data.hints import Data
 from scalefme.data.labels import Labels
 from scalefme.data.limits import check_task_memory
 from scalefme.data.scales import warn_of_dominant_values
-from scalefme.data.sources import Rows, Source
+from scalefme.data.sources import DataSource, Rows
 from scalefme.data.statistics import Statistics, scan_rows
 from scalefme.engine.job import Job
 from scalefme.errors import InputError
@@ -18,7 +18,7 @@ from scalefme.io.opening import open_labels
 
 @dataclass(frozen=True, eq=False)
 class Input:
-    source: Source
+    source: DataSource
     rows: Rows
     statistics: Statistics
     labels: Labels  # with no classes, if the method takes none
@@ -32,7 +32,7 @@ class Input:
 
 
 def read_input(
-    job: Job, source: Source, y: Data, graph: Data, seed: int, least_classes: int | None
+    job: Job, source: DataSource, y: Data, graph: Data, seed: int, least_classes: int | None
 ) -> Input:
     """One pass over X. `least_classes` is None for a method that ignores y."""
     graph = source.graph if graph is None else graph

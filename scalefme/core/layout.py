@@ -53,11 +53,13 @@ def _reorder(scratch: Scratch, table: Sharded, graph: OrderedGraph, bounds: np.n
 
 def _order_rows(job: Job, data: Input, graph: OrderedGraph) -> Rows:
     """The one shuffle of X. A graph that the user keeps also keeps its result."""
-    rows, key = data.rows, ("X", data.statistics.fingerprint, data.rows.sparse)
+    rows = data.rows
+    key = ("X", data.statistics.fingerprint, data.rows.sparse)
 
     def shuffle_rows(scratch: Scratch | None) -> Sharded:
         with job.progress.step("order rows"):
-            bounds, shards = job.resources.shard_bounds(len(rows), rows.row_bytes), []
+            bounds = job.resources.shard_bounds(len(rows), rows.row_bytes)
+            shards = []
             n_waves = 1 + (len(rows) * rows.stored_row_bytes > job.wave_bytes)
             for first, last in pairwise(even_bounds(len(bounds) - 1, n_waves)):
                 runs = job.space("runs of rows")

@@ -6,11 +6,11 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
 import scalefme
+from scalefme.core.storable import Outline, flatten, is_array
 from scalefme.data.columns import Column
 from scalefme.data.hints import PathLike
 from scalefme.errors import InputError
@@ -40,26 +40,26 @@ def _restored(value: Any) -> Any:
     return value
 
 
-def _is_array(value: object) -> bool:
-    return isinstance(value, Column | np.ndarray) or sparse.issparse(value)
-
-
 def save_model(estimator: Any, path: PathLike, overwrite: bool) -> None:
+    """Write a fitted estimator."""
     from scalefme.io.store.writing import new_store, write_array
 
     check_is_fitted(estimator)
     fitted = {name: value for name, value in vars(estimator).items() if name.endswith("_")}
+    outline, model_arrays = flatten(estimator._model) if estimator._model else (None, {})
     entries = (
         estimator._per_row
         | {f"fitted/{name}": value for name, value in fitted.items()}
         | {f"state/{name}": value for name, value in estimator._state.items()}
+        | {f"model/{name}": value for name, value in model_arrays.items()}
     )
-    arrays = {name: value for name, value in entries.items() if _is_array(value)}
-    parameters = estimator.get_params() | {"workdir": None}  # it belongs to the fit's machines
+    arrays = {name: value for name, value in entries.items() if is_array(value)}
+    parameters = estimator._stored_parameters()
     description = {
         "estimator": estimator._namespace + type(estimator).__name__,
         "parameters": {name: _plain(value) for name, value in parameters.items()},
         "notes": estimator._notes,
+        "model": outline and outline.tree,
         "scalars": {name: _plain(entries[name]) for name in entries if name not in arrays},
         "arrays": {
             name: {"dtype": value.dtype.str, "lazy": isinstance(value, Column)}
@@ -71,33 +71,39 @@ def save_model(estimator: Any, path: PathLike, overwrite: bool) -> None:
             write_array(group, name, value)
 
 
-def load_model(path: PathLike) -> Any:
-    from scalefme.io.store.reading import member, open_ours, stored_column
-
-    group, description = open_ours(path, "model")
-    name = description["estimator"]
+def _estimator_class(name: str, path: PathLike) -> Any:
     kind: Any = scalefme
     for part in name.split("."):
         kind = getattr(kind, part) if part in getattr(kind, "__all__", ()) else None
     if not (isinstance(kind, type) and issubclass(kind, BaseEstimator)):
         raise InputError(f"{path} holds a {name!r}, which this scalefme does not have.")
-    parameters = {name: _restored(value) for name, value in description["parameters"].items()}
-    estimator = kind(**parameters)
-    estimator._per_row, estimator._state, estimator._notes = {}, {}, description["notes"]
+    return kind
+
+
+def load_model(path: PathLike) -> Any:
+    """Read what `save_model` wrote, in this format or in an earlier one."""
+    from scalefme.io.store.reading import member, open_ours, stored_column
+
+    group, description = open_ours(path, "model")
     entries = {name: _restored(value) for name, value in description["scalars"].items()}
     for name, layout in description["arrays"].items():
-        column = replace(
-            stored_column(member(group, name), "values"), dtype=np.dtype(layout["dtype"])
-        )
+        column = stored_column(member(group, name), "values")
+        column = replace(column, dtype=np.dtype(layout["dtype"]))
         entries[name] = column if layout["lazy"] else column.read()
-    homes: dict[str, Any] = {
-        "": estimator._per_row,
-        "fitted": vars(estimator),
-        "state": estimator._state,
-    }
     if "fitted/accuracy_interval_" in entries:  # JSON has no tuples
         entries["fitted/accuracy_interval_"] = tuple(entries["fitted/accuracy_interval_"])
+    groups: dict[str, dict[str, Any]] = {"": {}, "fitted": {}, "state": {}, "model": {}}
     for name, value in entries.items():
         home, _, key = name.rpartition("/")
-        homes[home][key] = value
+        groups[home][key] = value
+
+    parameters = {name: _restored(value) for name, value in description["parameters"].items()}
+    estimator = _estimator_class(description["estimator"], path)(**parameters)
+    vars(estimator).update(groups["fitted"])
+    estimator._per_row = groups[""]
+    estimator._state = groups["state"]
+    estimator._notes = description["notes"]
+    tree = description.get("model")
+    estimator._model = tree and Outline(tree).filled(groups["model"])
+    estimator._upgrade(description["format"])
     return estimator

@@ -6,9 +6,10 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from scalefme.core.storable import Storable
 from scalefme.data.columns import Column, Results
 from scalefme.data.labels import Labels, given_labels
-from scalefme.data.sources import Source
+from scalefme.data.sources import DataSource
 from scalefme.engine.execution import compute
 from scalefme.engine.job import Job, materialize
 from scalefme.engine.progress import Progress
@@ -23,19 +24,20 @@ State: TypeAlias = dict[str, Any]
 class Fitted:
     """The value of a fit. An estimator takes it over at once, so a failed fit changes nothing."""
 
-    source: Source
+    source: DataSource
     progress: Progress
     attributes: Mapping[str, object]  # by their public names
     per_row: Results
     state: State  # what predictions need beyond the attributes
     notes: State = field(default_factory=dict)  # plain values on how the fit went
+    model: Storable | None = None  # typed predictors, for a family that has them in place of state
 
 
 def _layouts(table: Table) -> dict[str, tuple]:
     return {name: (column.dtype, column.shape[1:]) for name, column in table.items()}
 
 
-def _kept(job: Job, source: Source, blocks: Blocks, cache: bool) -> Results:
+def _kept(job: Job, source: DataSource, blocks: Blocks, cache: bool) -> Results:
     if source.in_memory:
         return {
             name: np.array(column)
@@ -47,7 +49,7 @@ def _kept(job: Job, source: Source, blocks: Blocks, cache: bool) -> Results:
 
 
 def as_results(
-    job: Job, source: Source, blocks: Blocks, labels: Labels | None = None, cache: bool = False
+    job: Job, source: DataSource, blocks: Blocks, labels: Labels | None = None, cache: bool = False
 ) -> Results:
     """The columns of `blocks`, ids and "given" labels. They are lazy unless X is in memory.
 

@@ -1,4 +1,4 @@
-"""Rows that are in memory or in a Dask collection, opened as a `Source`."""
+"""Rows that are in memory or in a Dask collection, opened as a `DataSource`."""
 
 import math
 from dataclasses import replace
@@ -8,22 +8,22 @@ import numpy as np
 from scipy import sparse
 
 from scalefme.data.columns import Column
-from scalefme.data.sources import Raw, Source, check_shape, is_instance, working_dtype
+from scalefme.data.sources import DataSource, Raw, check_shape, is_instance, working_dtype
 from scalefme.engine.resources import Resources
 from scalefme.engine.tables import Table
 from scalefme.errors import InputError
 
 
-def _open_dask(array: Any, ndim: int) -> Source:
+def _open_dask(array: Any, ndim: int) -> DataSource:
     check_shape(array.shape, ndim)
     dtype = working_dtype(array.dtype)
     is_sparse = sparse.issparse(array._meta)
     # How full sparse blocks are is unknown until they are computed.
     entries = min(array.shape[1], 256) if is_sparse else math.prod(array.shape[1:])
-    return Source(array, array.shape, dtype, is_sparse, entries * max(4, dtype.itemsize), False)
+    return DataSource(array, array.shape, dtype, is_sparse, entries * max(4, dtype.itemsize), False)
 
 
-def _open_memory(X: Any, ndim: int) -> Source:
+def _open_memory(X: Any, ndim: int) -> DataSource:
     from sklearn.utils import check_array
 
     if np.ma.is_masked(X):
@@ -38,10 +38,10 @@ def _open_memory(X: Any, ndim: int) -> Source:
     check_shape(X.shape, ndim)
     dtype = working_dtype(X.dtype)
     entries = 2 * X.nnz / X.shape[0] + 1 if sparse.issparse(X) else X[0].size
-    return Source(X, X.shape, dtype, sparse.issparse(X), entries * max(4, dtype.itemsize), True)
+    return DataSource(X, X.shape, dtype, sparse.issparse(X), entries * max(4, dtype.itemsize), True)
 
 
-def open_array(X: Any, ndim: int) -> Source:
+def open_array(X: Any, ndim: int) -> DataSource:
     names = column_names(X)
     if is_instance(X, "dask.dataframe", "DataFrame"):
         X = X.to_dask_array()
@@ -61,7 +61,7 @@ def _columns_at(table: Table, order: list[int]) -> Table:
     return {"X": table["X"][:, order]}
 
 
-def in_order(source: Source, names: list[str]) -> Source:
+def in_order(source: DataSource, names: list[str]) -> DataSource:
     """With these columns alone, if it has them all."""
     places = {name: at for at, name in enumerate(() if source.names is None else source.names)}
     if list(places) == names or not places.keys() >= set(names) or hasattr(source.data, "dask"):

@@ -3,19 +3,19 @@
 import numpy as np
 
 from scalefme.data.columns import values_at
-from scalefme.data.sources import Source
+from scalefme.data.sources import DataSource
 from scalefme.engine.resources import Resources
 from scalefme.engine.shards import Sharded
 
 MOST_NUMBERS = 12
 
 
-def ids_at(source: Source, rows: np.ndarray) -> list:
+def ids_at(source: DataSource, rows: np.ndarray) -> list:
     """Ids, or row numbers where there are none."""
     return (values_at(source.ids.table, "ids", rows) if source.ids else rows).tolist()
 
 
-def shown_numbers(source: Source) -> tuple[list[str], Sharded | None]:
+def shown_numbers(source: DataSource) -> tuple[list[str], Sharded | None]:
     """The first named columns, unless a text says more."""
     table = source.raw.original or source
     is_beside_text = len(table.raw.names) > len(table.raw.usable)
@@ -28,8 +28,9 @@ def number_text(value: float) -> str:
     return "" if value != value else f"{value:.10g}" if value % 1 == 0 else f"{value:.6g}"
 
 
-def fields_at(source: Source, rows: np.ndarray) -> dict[str, list[str]]:
-    raw, fields = source.raw, {}
+def fields_at(source: DataSource, rows: np.ndarray) -> dict[str, list[str]]:
+    raw = source.raw
+    fields = {}
     if raw.texts and len(rows):
         fields = dict(
             zip(raw.names, values_at(raw.texts.table, "texts", rows).T.tolist(), strict=True)
@@ -41,7 +42,7 @@ def fields_at(source: Source, rows: np.ndarray) -> dict[str, list[str]]:
     return fields
 
 
-def captions_at(source: Source, rows: np.ndarray, length: int = 300) -> list[str]:
+def captions_at(source: DataSource, rows: np.ndarray, length: int = 300) -> list[str]:
     """One line for each row."""
     fields = fields_at(source, rows)
     if len(fields) > 1:

@@ -8,7 +8,7 @@ from scipy import sparse
 from scalefme.data.arrays import in_order
 from scalefme.data.columns import Column, as_table, column_of
 from scalefme.data.messages import listed
-from scalefme.data.sources import Source
+from scalefme.data.sources import DataSource
 from scalefme.engine.resources import Resources
 from scalefme.engine.shards import Sharded
 from scalefme.engine.tables import Table, dense
@@ -43,7 +43,7 @@ def _texts_at(table: Table, order: list[int]) -> Table:
     return {"texts": table["texts"][:, order]}
 
 
-def _like(source: Source, first: Source) -> Source:
+def _like(source: DataSource, first: DataSource) -> DataSource:
     """With its columns in the order of the first."""
     own, wanted = ({*(() if s.names is None else s.names), *s.raw.usable} for s in (source, first))
     if odd := sorted(own ^ wanted):
@@ -60,9 +60,10 @@ def _like(source: Source, first: Source) -> Source:
     return source
 
 
-def join_sources(sources: list[Source]) -> Source:
+def join_sources(sources: list[DataSource]) -> DataSource:
     """Rows from a source without labels are unlabelled."""
-    first, resources = sources[0], Resources.available()
+    first = sources[0]
+    resources = Resources.available()
     sources = [_like(source, first) for source in sources]
     X = _joined(
         [Column(s.shards(resources), "X", s.dtype, s.shape[1:], s.sparse) for s in sources], "X"
@@ -77,10 +78,8 @@ def join_sources(sources: list[Source]) -> Source:
             else None
         )
 
-    names, texts = (
-        [name for name in first.raw.names if all(name in s.raw.names for s in sources)],
-        [],
-    )
+    names = [name for name in first.raw.names if all(name in s.raw.names for s in sources)]
+    texts = []
     for raw in (source.raw for source in sources if names):
         assert raw.texts
         table = raw.texts.table.map(_texts_at, list(map(raw.names.index, names)))

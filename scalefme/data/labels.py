@@ -11,7 +11,7 @@ import numpy as np
 from scalefme.data.columns import Column
 from scalefme.data.limits import MOST_CLASSES, check_classes
 from scalefme.data.messages import listed
-from scalefme.data.sources import Source, is_instance, spill
+from scalefme.data.sources import DataSource, is_instance, spill
 from scalefme.data.statistics import checksum
 from scalefme.engine.execution import gather, map_reduce
 from scalefme.engine.job import Job
@@ -126,7 +126,7 @@ def _find_ids(table: Table, start: int, keys: np.ndarray) -> list[tuple[str, int
     return [(str(ids[row]), start + int(row)) for row in np.flatnonzero(np.isin(ids, keys))]
 
 
-def rows_of(job: Job, keys: list, source: Source, n_rows: int, subject: str) -> np.ndarray:
+def rows_of(job: Job, keys: list, source: DataSource, n_rows: int, subject: str) -> np.ndarray:
     """The rows that `keys` name: by id, or else by number.
 
     An error about an unknown key begins with `subject`, such as "y has a label for".
@@ -155,13 +155,13 @@ def rows_of(job: Job, keys: list, source: Source, n_rows: int, subject: str) -> 
     return np.array([rows[name] for name in names], dtype=np.int64)
 
 
-def _are_row_numbers(keys: list, source: Source) -> bool:
+def _are_row_numbers(keys: list, source: DataSource) -> bool:
     """A frame's rows may go by number even if its index names them."""
     is_named = source.index is not None and "ids" not in source.origin
     return is_named and all(isinstance(key, numbers.Integral) for key in keys)
 
 
-def table_of_mapping(job: Job, y: Mapping, source: Source, n_rows: int, where: str) -> Sharded:
+def table_of_mapping(job: Job, y: Mapping, source: DataSource, n_rows: int, where: str) -> Sharded:
     rows = rows_of(job, list(y), source, n_rows, f"{where} has a label for")
     bounds = _bounds(n_rows)
     order = np.argsort(rows)
@@ -250,7 +250,8 @@ def encode_labels(job: Job, table: Sharded, least_classes: int, where: str = "y"
     classes = np.unique(np.concatenate(found or [np.zeros(0, np.int64)]))
     if _is_wrapped(classes):
         warn(f"{where} holds {classes[-1]}, which is -1 as {classes.dtype}: it means unlabelled.")
-        table, classes = table.map(_without, classes[-1]), classes[:-1]
+        table = table.map(_without, classes[-1])
+        classes = classes[:-1]
     if len(classes) < least_classes:
         raise InputError(
             f"{where} has only one class, {classes.tolist()[0]!r}: label at least two. -1 means "

@@ -25,7 +25,8 @@ def range_ratio(sample: np.ndarray) -> float:
 def are_principal_components(sample: np.ndarray) -> bool:
     """Uncorrelated, centred, and ever narrower: their scales then carry meaning."""
     first = sample[:, :64].astype(float)
-    deviations, noise = first.std(axis=0), 5 / np.sqrt(len(sample))
+    deviations = first.std(axis=0)
+    noise = 5 / np.sqrt(len(sample))
     if first.shape[1] < 3 or not (deviations > 0).all():
         return False
     return bool(
@@ -66,7 +67,8 @@ def warn_of_dominant_values(rows: Rows, statistics: Statistics, names: np.ndarra
     center = np.zeros(1) if rows.sparse else np.median(sample[:: 1 + len(sample) // 32], axis=0)
     center = center.astype(float)
     usual = np.sort(_squares_about(sample, center))[: int(0.95 * sample.shape[0])].mean()
-    squares, total = statistics.squares, statistics.squares.sum()
+    squares = statistics.squares
+    total = statistics.squares.sum()
     if is_inflated := total > _WILD_EXCESS * usual * len(rows) > 0:
         far, row, column, value = max(
             gather(_farthest, rows.table.blocks, rows.table.starts, center)

@@ -117,7 +117,7 @@ class Raw:
     usable: tuple[str, ...] = ()  # those that may be features. The others only show the rows.
     left_out: dict[str, list[str]] = field(default_factory=dict)  # other columns, by reason
     flaw: str = ""  # why the numbers cannot be used as they are
-    original: "Source | None" = None  # the table that prepared rows came from
+    original: "DataSource | None" = None  # the table that prepared rows came from
     folder: str = ""  # to which paths among the texts are relative
 
     def text(self, name: str) -> Sharded:
@@ -131,7 +131,7 @@ def _one_text(table: Table, at: int) -> Table:
 
 
 @dataclass(frozen=True, eq=False)
-class Source:
+class DataSource:
     """X, with what can be known without reading it. The rest comes from its file."""
 
     data: Any
@@ -163,7 +163,7 @@ class Source:
     def tidy(self, block: Matrix) -> Table:
         return _tidy({"X": block}, self.dtype)
 
-    def unprepared(self) -> "Source":
+    def unprepared(self) -> "DataSource":
         """The numbers alone, as they are."""
         if self.raw.flaw:
             raise InputError(self.raw.flaw)
@@ -224,7 +224,7 @@ def source_of(
     y: Column | None = None,
     ids: Column | None = None,
     **more: Any,
-) -> Source:
+) -> DataSource:
     """Rows in a file: a `Column` or a `StoredMatrix`. `n_entries` counts those that X stores."""
     check_shape(X.shape, 3 if len(X.shape) == 3 else 2, bool(more.get("raw", Raw()).flaw))
     if ids is not None and ids.shape != X.shape[:1]:
@@ -233,5 +233,5 @@ def source_of(
     entries = max(1, (n_entries or getattr(X, "size", math.prod(X.shape))) / X.shape[0])
     row_bytes = entries * (max(4, dtype.itemsize) + 4 * X.sparse)
     sides = _readable(y), _readable(ids)
-    source = Source(X, X.shape, dtype, X.sparse, row_bytes, False, *sides, **more)
+    source = DataSource(X, X.shape, dtype, X.sparse, row_bytes, False, *sides, **more)
     return replace(source, read_in_place=getattr(X, "urls", source.read_in_place))

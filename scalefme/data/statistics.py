@@ -109,7 +109,8 @@ def _scan_shard(table: Table, start: int, sampled: np.ndarray, n_first: int) -> 
         raise InputError(f"Column {column} of X is too large to square: scale it down.")
     squares = np.maximum(squares - sums**2 / count, 0)
     mean = origin + sums / count
-    sample, negative = (X[sampled], start + sampled), _first_negative(X, start)
+    sample = (X[sampled], start + sampled)
+    negative = _first_negative(X, start)
     first = n_first, checksum(hashes[: max(0, n_first - start)], start)
     return Statistics(count, mean, squares, checksum(hashes, start), *sample, negative, first)
 

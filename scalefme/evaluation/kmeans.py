@@ -56,7 +56,8 @@ def _seed_centers(sample: Table, count: int, seed: int) -> np.ndarray:
     from sklearn.cluster import KMeans
 
     order = np.argsort(sample["row"])  # so that partitions have no effect
-    points, weights = sample["points"][order].astype(np.float64), sample["weights"][order]
+    points = sample["points"][order].astype(np.float64)
+    weights = sample["weights"][order]
     if len(distinct := np.unique(points, axis=0)) <= count:
         return distinct
     search = KMeans(count, n_init=_RESTARTS, random_state=seed)
@@ -76,13 +77,16 @@ def kmeans(parts: Blocks, count: int, seed: int) -> np.ndarray:
     sums, n_rows = map_reduce(_sums, parts)
     if not n_rows:
         return np.zeros((0, len(sums)))
-    mean, size = sums / n_rows, max(_SAMPLE_ROWS, _SAMPLE_ROWS_A_CLUSTER * count)
+    mean = sums / n_rows
+    size = max(_SAMPLE_ROWS, _SAMPLE_ROWS_A_CLUSTER * count)
     total = map_reduce(_total_squares, parts, mean)
     sample = concatenate(gather(_draw, parts, mean, size / n_rows, size / (total or 1), seed))
-    centers, inertia = single_threaded(_seed_centers, sample, count, seed) - mean, np.inf
+    centers = single_threaded(_seed_centers, sample, count, seed) - mean
+    inertia = np.inf
     while True:
         sums, sizes = map_reduce(_assign, parts, centers, mean)
         centers[sizes > 0] = sums[sizes > 0] / sizes[sizes > 0, None]
-        last, inertia = inertia, max(0, total - np.vdot(sums, centers))
+        last = inertia
+        inertia = max(0, total - np.vdot(sums, centers))
         if last - inertia <= _TOL * inertia:
             return centers + mean

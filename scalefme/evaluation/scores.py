@@ -36,7 +36,8 @@ def _count_equal(
 
 def accuracy(job: Job, truth: Labels, predicted: Sharded, sample_weight: Data) -> float:
     """The share of the labelled rows whose class is the one `predicted` ("y")."""
-    bounds, weights = truth.table.bounds, Blocks([1.0] * len(truth.table.shards))
+    bounds = truth.table.bounds
+    weights = Blocks([1.0] * len(truth.table.shards))
     if sample_weight is not None:
         values = np.asarray(sample_weight, float)
         if values.shape != (bounds[-1],) or not np.isfinite(values).all():
@@ -59,7 +60,8 @@ def _contingency(y_true: Data, y_pred: Data, workdir: PathLike | None) -> Any:
             raise InputError(
                 f"y_true and y_pred have different lengths: {len(tables[0])} and {len(tables[1])}."
             )
-        truth, found = encode_labels(job, tables[0], 1), encode_labels(job, tables[1], 0)
+        truth = encode_labels(job, tables[0], 1)
+        found = encode_labels(job, tables[1], 0)
         return map_reduce(
             _count_pairs,
             truth.table.blocks["code"],

@@ -33,7 +33,8 @@ class LabelledKFold(BaseCrossValidator):
     """
 
     def __init__(self, n_splits: int = 5, *, random_state: Seed = 0) -> None:
-        self.n_splits, self.random_state = n_splits, random_state
+        self.n_splits = n_splits
+        self.random_state = random_state
 
     def get_n_splits(self, X: Data = None, y: Data = None, groups: Data = None) -> int:
         return self.n_splits

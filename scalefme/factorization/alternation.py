@@ -38,8 +38,10 @@ def _share(
     classes: Table,
 ) -> Table:
     """What the next pass needs. A class moves as one row: the mean of its rows' terms."""
-    U, history = concepts["U"], before["objective"]
-    rows, G = {"V": before["Z"], "e": classes["e"]}, U @ U.T
+    U = concepts["U"]
+    history = before["objective"]
+    rows = {"V": before["Z"], "e": classes["e"]}
+    G = U @ U.T
     if graph:
         rows["degree"] = graph["degree"] / classes["size"]
         rows["neighbors"] = graph["neighbors"] / classes["size"][:, None]
@@ -103,7 +105,9 @@ class _Solver:
     def solve(
         self, rows: Blocks, start: Node, stopping: Stopping, checkpoints: Checkpoints
     ) -> Factors:
-        model, tol, max_iter = self.model, stopping.tol, stopping.max_iter
+        model = self.model
+        tol = stopping.tol
+        max_iter = stopping.max_iter
         rows, shared = self._conclude(rows.detached(), start, start, None)
         if resumed := checkpoints.resume(Blocks([*rows, shared])):
             *parts, shared = resumed[0]

@@ -32,7 +32,10 @@ def rescale(values: np.ndarray, top: np.ndarray, bottom: np.ndarray, dtype: type
 
 def update_codes(model: Model, rows: Table, P: np.ndarray, G: np.ndarray) -> np.ndarray:
     """One step. `rows` has "V" and "e", and with a graph "degree" and "neighbors", which is SV."""
-    V, e, alpha, lam = rows["V"], rows["e"], model.alpha, model.lam
+    V = rows["V"]
+    e = rows["e"]
+    alpha = model.alpha
+    lam = model.lam
     own, others = (lam * rows["degree"][:, None] * V, lam * rows["neighbors"]) if lam else (0, 0)
     if model.multiplicative:
         bottom = V @ G + alpha / 2 * (e[:, None] + np.diag(G)) + own

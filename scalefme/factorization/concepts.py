@@ -20,7 +20,8 @@ def unit_rows(A: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 
 def free_concepts(model: Model, U: np.ndarray, sums: Table) -> Table:
-    H, targets = sums["H"], (1 + model.alpha) * sums["B"]
+    H = sums["H"]
+    targets = (1 + model.alpha) * sums["B"]
     if model.multiplicative:
         return {"U": rescale(U, targets, H @ U, model.dtype)}
     new = descend(U.T, H, targets.T, model.stride).T
@@ -45,7 +46,9 @@ def mixed_concepts(model: Model, U: np.ndarray, sums: Table) -> Table:
 
     Also D, the direction in which the new U would like to move: the next N is max(XD', 0).
     """
-    k, H, B = len(U), sums["H"], sums["B"]
+    k = len(U)
+    H = sums["H"]
+    B = sums["B"]
     T, lengths = unit_rows(np.vstack([U, B, sums["NX"]]))
     # The candidates' coordinates in their own span, so that the sweeps do not depend on d.
     values, vectors = np.linalg.eigh(T @ T.T)
@@ -61,6 +64,7 @@ def mixed_concepts(model: Model, U: np.ndarray, sums: Table) -> Table:
         concepts[c] = mixtures[c] @ points
     new = mixtures @ T
     if model.concept_cost(new, B, H) > model.concept_cost(U, B, H):  # by what the span left out
-        new, mixtures = U, unchanged
+        new = U
+        mixtures = unchanged
     directions, _ = unit_rows((1 + model.alpha) * B - H @ new)
     return {"U": new, "C": (mixtures / lengths).T, "D": directions}

@@ -17,10 +17,12 @@ from scalefme.factorization.target import feature_batches
 
 def _encode(table: Table, first_row: int, state: Table, alpha: float, output: str) -> Table:
     """The one column `output`: "embedding" or "labels"."""
-    X, U = table["X"], state["U"]
+    X = table["X"]
+    U = state["U"]
     check_finite(X, first_row)
     state = state | {"centers": state.get("query_centers", state["centers"])}
-    G, answers = U @ U.T, []
+    G = U @ U.T
+    answers = []
     for batch in feature_batches(X, state) if "landmarks" in state else [X]:
         rows = Scaled(batch, state["factor"].item())
         R = Model(alpha).targets(rows.times(U), rows.squares(), G)

@@ -67,7 +67,8 @@ def _collect(
             inputs = partition_rows(job, layout.rows, layout.bounds)
             components = map_reduce(weighted_rows, inputs, factors.rows["W"])
         tables = fuse_blocks(fitted_rows, factors.rows, job.share(clusters), model.dtype)
-        per_row, notes = restore_order(job, data, layout, tables), diagnose(data, layout, labels)
+        per_row = restore_order(job, data, layout, tables)
+        notes = diagnose(data, layout, labels)
     attributes = {
         "components_": components / clusters["lengths"][:, None],
         "objective_": factors.objective / model.factor / model.factor,

@@ -39,10 +39,13 @@ def _current_weights(rows: Table, shared: Table) -> np.ndarray:
 
 def code_pass(part: list, rows: Table, shared: Table, model: Model) -> tuple[Table, Table]:
     """New codes, and this partition's share of the sums that the concepts need."""
-    U, k, cone = shared["U"], len(shared["U"]), "D" in shared
+    U = shared["U"]
+    k = len(shared["U"])
+    cone = "D" in shared
     directions = np.vstack([U, shared["D"]]) if cone else U
     columns: np.ndarray = np.empty((len(rows["e"]), len(directions)), model.dtype)
-    moments, products = np.zeros(directions.shape), []
+    moments = np.zeros(directions.shape)
+    products = []
     for at, matrix in matrices(part):
         X = Scaled(matrix, model.factor, model.dtype)
         PQ = X.times(directions)
@@ -75,7 +78,8 @@ def add_neighbors(
     rows: Table, edges: Table, halo: np.ndarray, n_classes: int
 ) -> tuple[Table, Table]:
     """SV for the next step, and this partition's share of tr V'MV and of the classes' sums."""
-    V, degree = rows["V"], edges["diagonal"]
+    V = rows["V"]
+    degree = edges["diagonal"]
     graph = {"degree": degree, "neighbors": edge_sums(edges, V, halo)}
     sums = {name: class_sums(graph[name], rows["class"], n_classes) for name in graph}
     dirichlet = np.vdot(V, degree[:, None] * V - graph["neighbors"])
@@ -84,11 +88,17 @@ def add_neighbors(
 
 def last_pass(part: list, rows: Table, shared: Table, model: Model) -> tuple[Table, Table]:
     """The final codes and weights, with each row's "nearest" concept for when its code is zero."""
-    G, V, e = shared["G"], rows["V"].astype(np.float64), rows["e"]
-    nearest, gain, erased = np.empty(len(V), np.int32), 0.0, 0
+    G = shared["G"]
+    V = rows["V"].astype(np.float64)
+    e = rows["e"]
+    nearest = np.empty(len(V), np.int32)
+    gain = 0.0
+    erased = 0
     for at, matrix in matrices(part):
         P = Scaled(matrix, model.factor, model.dtype).times(shared["U"])
-        R, old, free = model.targets(P, e[at], G), V[at], rows["class"][at] == UNLABELLED
+        R = model.targets(P, e[at], G)
+        old = V[at]
+        free = rows["class"][at] == UNLABELLED
         if not (model.lam or model.multiplicative):
             new = old.copy()
             new[free] = best_codes(G, R[free])

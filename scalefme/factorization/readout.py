@@ -34,7 +34,9 @@ def _find_clusters(
     rows: Blocks, row_numbers: Blocks, U: np.ndarray, labels: PlacedLabels, start: Start
 ) -> Table:
     """The clusters' "centers" and "names". As many clusters as classes are named after those."""
-    k, lengths, named = len(U), np.linalg.norm(U, axis=1), len(labels.classes) == len(U)
+    k = len(U)
+    lengths = np.linalg.norm(U, axis=1)
+    named = len(labels.classes) == len(U)
     classes = (
         map_reduce(_class_codes, rows, k) / labels.counts[:, None] * lengths if named else U[:0]
     )
@@ -60,7 +62,8 @@ def cluster_names(V: np.ndarray, nearest: np.ndarray, state: Table) -> np.ndarra
 
 
 def _as_new_rows(part: list, rows: Table, state: Table, model: Model) -> Table:
-    U, G = state["U"], state["U"] @ state["U"].T
+    U = state["U"]
+    G = state["U"] @ state["U"].T
     batches = (Scaled(X, model.factor) for _, X in matrices(part))
     R = np.concatenate([model.targets(X.times(U), X.squares(), G) for X in batches])
     fitted = _clusters(rows["V"], rows["nearest"], U, state["centers"])
@@ -81,7 +84,8 @@ def _query_centers(job: Job, parts: Blocks, rows: Blocks, state: Table, model: M
     Codes that a graph has smoothed, or that multiplicative updates have left unfinished, lie
     elsewhere than the exact ones that new rows get.
     """
-    U, centers = state["U"], state["centers"].copy()
+    U = state["U"]
+    centers = state["centers"].copy()
     exact = map_blocks(_as_new_rows, parts, rows, job.share(state), model).cached()
     sums, sizes = map_reduce(_code_sums, exact, len(centers))
     used = sizes > 0

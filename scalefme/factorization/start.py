@@ -65,8 +65,10 @@ def _first_pass(
 ) -> tuple[np.ndarray, Table]:
     """A partition's e, and its share of the sums."""
     V, W = start.draw(row_numbers, classes)
-    e, n_classes = np.empty(len(V)), len(start.class_sizes)
-    WX, class_X = 0, 0
+    e = np.empty(len(V))
+    n_classes = len(start.class_sizes)
+    WX = 0
+    class_X = 0
     for at, matrix in matrices(part):
         X = Scaled(matrix, factor, start.dtype)
         e[at] = X.squares()
@@ -101,7 +103,8 @@ def plan_start(data: Input, options: Options) -> Start:
             f"Negative values in data: X has one in row {row}, column {column} (counting from 0). "
             f"For signed data, use {remedy}."
         )
-    sizes, rows = data.labels.counts, data.rows
+    sizes = data.labels.counts
+    rows = data.rows
     k = options.n_components or (len(sizes) if len(sizes) > 1 else _DEFAULT_COMPONENTS)
     k = check_integer("n_components", k, 1, MOST_COMPONENTS)
     if options.init == "labels" and k != len(sizes):
@@ -129,7 +132,9 @@ class Initial:
 def initialize(
     job: Job, target: Target, layout: Layout, labels: PlacedLabels, start: Start, options: Options
 ) -> Initial:
-    numbers, y, sizes = layout.row_numbers, labels.codes, labels.counts
+    numbers = layout.row_numbers
+    y = labels.codes
+    sizes = labels.counts
     with job.progress.step("start"):
         passed = map_blocks(_first_pass, target.parts, numbers, y, start, target.factor)
         e = passed[0].detached()
@@ -147,7 +152,8 @@ def initialize(
         total_squares=sums["E"],
         dtype=start.dtype,
     )
-    U, Z = start.concepts(sums), sums["class_V"] / sizes[:, None]
+    U = start.concepts(sums)
+    Z = sums["class_V"] / sizes[:, None]
     first = {"U": U, "Z": Z, "weight_sums": sums["W"], "objective": np.zeros(0)}
     if not (model.free or model.multiplicative):
         first["D"] = np.zeros_like(U)

@@ -29,7 +29,8 @@ def _squared_distances(X: Matrix, landmarks: Matrix) -> np.ndarray:
     if not sparse.issparse(landmarks):
         # About their mean, so that an offset does not cancel.
         origin = landmarks.mean(axis=0)
-        X, landmarks = dense(X) - origin, landmarks - origin
+        X = dense(X) - origin
+        landmarks = landmarks - origin
     squares = Scaled(X).squares()[:, None] + Scaled(landmarks).squares()
     return np.maximum(squares - 2 * dense(X @ landmarks.T), 0)
 
@@ -56,7 +57,8 @@ def feature_batches(X: Matrix, kernel: Table) -> Iterator[np.ndarray]:
 
 
 def _write_features(scratch: Scratch, table: Table, kernel: Table, dtype: type) -> tuple:
-    written, sums = [], np.zeros(kernel["whitening"].shape[1])
+    written = []
+    sums = np.zeros(kernel["whitening"].shape[1])
     for features in feature_batches(table["X"], kernel):
         written.append(write_shard(scratch, {"X": features.astype(dtype)}))
         sums += features.sum(axis=0)
@@ -90,7 +92,10 @@ class Target:
 def prepare_target(
     job: Job, layout: Layout, statistics: Statistics, options: Options, dtype: type
 ) -> Target:
-    rows, mean, factor, kernel = layout.rows, statistics.mean, 1.0, {}
+    rows = layout.rows
+    mean = statistics.mean
+    factor = 1.0
+    kernel = {}
     if options.n_landmarks:
         arguments = statistics, options.n_landmarks, options.gamma, options.graph.seed
         kernel = single_threaded(_choose_landmarks, *arguments)

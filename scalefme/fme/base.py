@@ -1,7 +1,9 @@
 """What the family's estimators share: their parameters, and F for new rows."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
 
+import numpy as np
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils import Tags
 
@@ -9,8 +11,10 @@ from scalefme.core.estimator import GraphEstimator, PerRow
 from scalefme.data.columns import Results, as_array
 from scalefme.data.hints import Array, Data
 from scalefme.data.parameters import Stopping, check_choice
+from scalefme.fme.migration import upgrade_model, upgrade_notes
 from scalefme.fme.options import Options
-from scalefme.fme.prediction.scores import embed_rows
+from scalefme.fme.predictors.models import EmbeddingModel
+from scalefme.prepare.recipe import Recipe
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
@@ -23,6 +27,10 @@ class ManifoldEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Graph
 
     embedding_ = PerRow("embedding")
     residual_ = PerRow("residual")
+
+    if TYPE_CHECKING:  # or they would be parameters
+        coef_: np.ndarray = field(init=False)
+        _model: EmbeddingModel = field(init=False)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -43,12 +51,19 @@ class ManifoldEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Graph
             self._run_options(),
         )
 
+    def _upgrade(self, format_version: int) -> None:
+        if format_version < 3:
+            self._model = upgrade_model(self._state, len(getattr(self, "label_issues_", ())))
+            self._notes = upgrade_notes(self._notes, self._per_row)
+            recipe = Recipe.from_state(self._state)
+            self._state = recipe.to_state() if recipe else {}
+
     @property
     def _n_features_out(self) -> int:
-        return self._fitted_state()["coefficients"].shape[1]
+        return len(self.coef_)
 
     def _embeddings(self, X: Data) -> Results:
-        return self._apply(self._open_new(X), embed_rows, self._state)
+        return self._apply(self._open_new(X), self._model.embed)
 
     def transform(self, X: Data) -> Array:
         """F for new rows, of shape (n, columns of `embedding_`). Lazy for out-of-core X."""

@@ -1,9 +1,9 @@
 """FME, and the classifiers that are its special cases."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 from sklearn.base import ClassifierMixin
@@ -12,23 +12,16 @@ from scalefme.core.estimator import PerRow
 from scalefme.data.columns import Results, as_array
 from scalefme.data.hints import Array, Data
 from scalefme.data.parameters import auto_or_number, check_choice, check_number
+from scalefme.data.sources import DataSource
 from scalefme.engine.progress import warn
-from scalefme.engine.tables import Table
 from scalefme.errors import InputError
 from scalefme.fme.base import ManifoldEstimator
-from scalefme.fme.decision.calibration import Softmax
-from scalefme.fme.decision.outputs import class_probabilities, class_scores, label_rows
 from scalefme.fme.fit import fit_classifier
-from scalefme.fme.methods import (
-    Consistency,
-    Flexible,
-    FlexibleEnsemble,
-    Harmonic,
-    LeastSquares,
-    Method,
-)
-from scalefme.fme.options import DecisionOptions
-from scalefme.fme.prediction.scores import answer_rows, novelty_rows, score_rows
+from scalefme.fme.options import ClassPrior
+from scalefme.fme.plans import Ensemble, OneSetting, Plan
+from scalefme.fme.predictors.models import ClassifierModel
+from scalefme.fme.sources.protocol import ScoreSource
+from scalefme.fme.training.methods import Consistency, Flexible, Harmonic, LeastSquares, Method
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
@@ -43,39 +36,39 @@ class _Classifier(ClassifierMixin, ManifoldEstimator, ABC):
 
     if TYPE_CHECKING:
         classes_: np.ndarray = field(init=False)
+        _model: ClassifierModel = field(init=False)
 
     @abstractmethod
     def _method(self) -> Method: ...
+
+    def _plan(self) -> Plan:
+        decision = check_choice("decision", self.decision, "auto", "centered", "rescaled", "argmax")
+        return OneSetting(self._method(), decision)
 
     def fit(self, X: Data, y: Data = None, graph: Data = None) -> Self:
         """Fit to the rows X, of which y labels some. The arguments are those of `FME.fit`."""
         return self._fit(X, y, graph, None)
 
     def _fit(self, X: Data, y: Data, graph: Data, batch: Data) -> Self:
-        rule = DecisionOptions.checked(self.decision, self.class_prior)
-        return self._adopt(
-            fit_classifier(X, y, graph, batch, self._method(), rule, self._options())
-        )
+        plan = self._plan()
+        prior = ClassPrior.checked(self.class_prior, plan.decision)
+        return self._adopt(fit_classifier(X, y, graph, batch, plan, prior, self._options()))
 
-    def _softmax(self) -> Softmax:
-        state = self._fitted_state()
-        if state["agreement"] < (1 + 1 / len(self.classes_)) / 2:
+    def _open_to_label(self, X: Data) -> DataSource:
+        source = self._open_new(X)
+        if self._model.agreement < (1 + 1 / len(self.classes_)) / 2:
             warn(
-                f"The linear map agrees with only {state['agreement']:.0%} of the fitted labels, "
-                'so it predicts poorly. Fit with out_of_sample="auto", and check X for outliers.'
+                f"The linear map agrees with only {self._model.agreement:.0%} of the fitted "
+                'labels, so it predicts poorly. Fit with out_of_sample="auto", and check X for '
+                "outliers."
             )
-        return Softmax.from_state(state)
-
-    def _from_scores(self, X: Data, finish: Callable[..., Table], *args: object) -> Results:
-        return self._apply(self._open_new(X), score_rows, self._state, finish, *args)
+        return source
 
     def _predictions(self, X: Data) -> Results:
-        return self._apply(
-            self._open_new(X), answer_rows, self._state, self._softmax(), self.classes_
-        )
+        return self._apply(self._open_to_label(X), self._model.answer, self.classes_)
 
     def _labels(self, X: Data) -> Results:
-        return self._from_scores(X, label_rows, self._softmax(), self.classes_)
+        return self._apply(self._open_to_label(X), self._model.label, self.classes_)
 
     def predict(self, X: Data) -> Array:
         """The classes of new rows, by the model that `out_of_sample` names. Lazy for out-of-core X.
@@ -86,19 +79,15 @@ class _Classifier(ClassifierMixin, ManifoldEstimator, ABC):
 
     def predict_proba(self, X: Data) -> Array:
         """Probabilities of shape (n, classes), on average as high as the estimated accuracy."""
-        return as_array(self._from_scores(X, class_probabilities, self._softmax())["values"])
+        return as_array(self._apply(self._open_to_label(X), self._model.probabilities)["values"])
 
     def decision_function(self, X: Data) -> Array:
         """Scores of shape (n, classes). With two classes, the second one's lead, of shape (n,)."""
-        rule, by_row, _ = self._softmax()
-        by_row = by_row and "score_map" in self._state  # a linear map's scores do not fade
-        return as_array(self._from_scores(X, class_scores, rule, by_row)["values"])
+        return as_array(self._apply(self._open_to_label(X), self._model.decision_values)["values"])
 
     def novelty(self, X: Data) -> Array:
         """How far new rows lie from every label, on the scale of `novelty_`."""
-        if "labelled" not in self._fitted_state():
-            raise InputError("This model was fitted by a scalefme without novelty: fit it again.")
-        return as_array(self._apply(self._open_new(X), novelty_rows, self._state)["novelty"])
+        return as_array(self._apply(self._open_new(X), self._model.measure_novelty)["novelty"])
 
     def score(self, X: Data, y: Data = None, sample_weight: Data = None) -> float:
         """The accuracy of `predict` on the rows that y labels."""
@@ -141,6 +130,9 @@ class FME(_Classifier):
         How `predict` scores new rows. "auto" corrects a linear map by the nearest of about 4,000
         fitted rows. "linear" is the paper's map alone. "graph" keeps all the training rows in the
         model, and then `transform` too asks a new row's neighbours.
+    extra_sources : sequence, optional
+        Further sources of class scores for that average, as docs/development.md describes. A saved
+        model keeps their predictors, and not the sources themselves.
     tol : float
         The relative residual at which the solver stops.
     max_iter : int
@@ -163,6 +155,8 @@ class FME(_Classifier):
     intercept_, classes_ : arrays of shape (classes,)
     mu_, gamma_, label_weight_ : float
         Passing these gives the same F.
+    source_weights_ : dict
+        The weight of each source of scores in the decision, by name. They add up to 1.
     accuracy_interval_ : (float, float)
         A 90% interval for the share of unlabelled rows that are right, if the labelled rows are
         like the others of their class.
@@ -198,6 +192,7 @@ class FME(_Classifier):
     label_weight: float | str | None = None
     laplacian: str = "unnormalized"
     out_of_sample: str = "auto"
+    extra_sources: Sequence[ScoreSource] | None = None
 
     def fit(self, X: Data, y: Data = None, graph: Data = None, batch: Data = None) -> Self:
         """Fit to the rows X, of which y labels some.
@@ -215,16 +210,27 @@ class FME(_Classifier):
         """
         return self._fit(X, y, graph, batch)
 
-    def _method(self) -> Method:
-        mu, gamma = auto_or_number("mu", self.mu, zero=True), auto_or_number("gamma", self.gamma)
+    def _method(self) -> Flexible:
+        mu = auto_or_number("mu", self.mu, zero=True)
+        gamma = auto_or_number("gamma", self.gamma)
         weight = None if mu is None or gamma is None else 1.0
         if self.label_weight is not None:
             weight = auto_or_number("label_weight", self.label_weight)
         laplacian = check_choice("laplacian", self.laplacian, "unnormalized", "normalized")
-        nothing_fixed = mu is None and gamma is None and self.decision == "auto"
-        return (FlexibleEnsemble if nothing_fixed else Flexible)(
-            mu, gamma, weight, normalized=laplacian == "normalized"
-        )
+        return Flexible(mu, gamma, weight, normalized=laplacian == "normalized")
+
+    def _plan(self) -> Plan:
+        method = self._method()
+        if not isinstance(self.extra_sources, list | tuple | None):
+            raise InputError(f"extra_sources must be a list; got {self.extra_sources!r}.")
+        if method.mu is None and method.gamma is None and self.decision == "auto":
+            return Ensemble(method, tuple(self.extra_sources or ()))
+        if self.extra_sources:
+            raise InputError('extra_sources needs mu, gamma and decision all to be "auto".')
+        return super()._plan()
+
+    def _stored_parameters(self) -> dict[str, Any]:
+        return super()._stored_parameters() | {"extra_sources": None}  # which are code
 
 
 @dataclass(kw_only=True, eq=False, repr=False)

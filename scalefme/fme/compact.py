@@ -51,8 +51,10 @@ def _project_partition(part: list, shared: Table, basis: np.ndarray, total: floa
 
 
 def compact_rows(job: Job, problem: Problem) -> Compact:
+    """Find the principal axes on a sample, and project all rows onto them."""
     features, statistics = problem.features, problem.statistics
-    rng, sample = np.random.default_rng(problem.seed), statistics.sample
+    rng = np.random.default_rng(problem.seed)
+    sample = statistics.sample
     count = int(np.clip(_MOST_BASIS_ENTRIES // sample.shape[1] - SPARE_AXES, 2, _COMPONENTS))
     fitted = sample[np.sort(rng.permutation(sample.shape[0])[:_FITTED_ROWS])]
     axes, variances = single_threaded(leading_axes, fitted, count, rng)

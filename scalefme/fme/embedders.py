@@ -20,7 +20,7 @@ from scalefme.fme.embedding.criteria import (
     Isomap,
     PrincipalComponents,
 )
-from scalefme.fme.fit import fit_embedder
+from scalefme.fme.fit_embedding import fit_embedder
 from scalefme.graph.given import fingerprint_of_matrix, weights_of
 from scalefme.graph.graph import Graph
 
@@ -81,7 +81,8 @@ class FMEU(ManifoldEstimator):
 
     def fit(self, X: Data, y: Data = None, graph: Data = None, constraint: Data = None) -> Self:
         """M is the Laplacian of `graph`. V is that of `constraint`, or else H. y is ignored."""
-        mu, gamma = auto_or_number("mu", self.mu, zero=True), auto_or_number("gamma", self.gamma)
+        mu = auto_or_number("mu", self.mu, zero=True)
+        gamma = auto_or_number("gamma", self.gamma)
         if sparse.issparse(y) or isinstance(y, Graph):
             raise InputError("The second argument of fit is y: pass the graph as graph=.")
         criterion = FlexibleEmbedding(mu, gamma)

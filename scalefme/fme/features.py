@@ -27,6 +27,7 @@ _WIDE_DENSE, _WIDE_SPARSE = 4096, 2048
 
 
 def scaling_of(shared: Table) -> Scaling:
+    """The mean and scale that `Features.shared` holds."""
     return Scaling(shared["mean"], float(shared["scale"][0]))
 
 
@@ -34,7 +35,8 @@ def predict(
     X: Matrix, scaling: Scaling, coefficients: np.ndarray, dtype: type = np.float64
 ) -> np.ndarray:
     """Z @ coefficients for the rows X, in the precision `dtype`."""
-    weights, constant = coefficients[:-1], coefficients[-1]
+    weights = coefficients[:-1]
+    constant = coefficients[-1]
     if sparse.issparse(X):
         return X @ weights + (constant - scaling.origin @ weights)
     weights = (weights * scaling.scale).astype(dtype)
@@ -66,7 +68,8 @@ def scatter(X: Matrix, scaling: Scaling, dtype: type = np.float64) -> np.ndarray
     if not sparse.issparse(X):
         units = np.append(np.full(X.shape[1], scaling.scale), 1)
         return matmul.gram(X, scaling.origin, 1 / scaling.scale, dtype) * units * units[:, None]
-    X, mean = X.astype(np.float64), scaling.origin
+    X = X.astype(np.float64)
+    mean = scaling.origin
     sums = X.sum(axis=0) - X.shape[0] * mean
     cross = np.outer(sums + X.shape[0] * mean / 2, mean)
     return np.block([[(X.T @ X).toarray() - cross - cross.T, sums[:, None]], [sums, X.shape[0]]])
@@ -90,6 +93,7 @@ class Features:
     def partition(
         cls, job: Job, rows: Rows, statistics: Statistics, bounds: np.ndarray
     ) -> "Features":
+        """Cut the rows at `bounds`, and keep them in the workers' memory if they fit."""
         # A power of two, so that dividing by it is exact.
         scale = 2.0 ** np.round(np.log2(statistics.squares.max() / len(rows) or 1) / 2)
         shared = job.share({"mean": statistics.mean, "scale": np.array([scale])})
@@ -106,4 +110,5 @@ class Features:
         return add_up(map_blocks(_reduce, self.parts, self.shared, V, dtype))
 
     def gram(self) -> np.ndarray:
+        """Z'Z, in one pass over X."""
         return map_reduce(_gram, self.parts, self.shared)

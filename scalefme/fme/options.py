@@ -6,7 +6,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from scalefme.data.parameters import Stopping, check_choice
+from scalefme.data.parameters import Stopping
 from scalefme.engine.job import RunOptions
 from scalefme.errors import InputError
 from scalefme.graph.settings import GraphSettings
@@ -15,6 +15,8 @@ from scalefme.prepare.recipe import Request
 
 @dataclass(frozen=True)
 class Options:
+    """The parameters that classifiers and embedders share."""
+
     graph: GraphSettings
     stopping: Stopping
     out_of_sample: str
@@ -23,22 +25,24 @@ class Options:
 
 
 @dataclass(frozen=True)
-class DecisionOptions:
-    rule: str
-    prior: tuple[float, ...] | dict | None  # by the order of the classes, or by their names
+class ClassPrior:
+    """The classes' shares, if the user gave them."""
+
+    prior: tuple[float, ...] | dict | None = None  # in the order of the classes, or by their names
 
     @classmethod
-    def checked(cls, rule: object, prior: Any) -> Self:
-        rule = check_choice("decision", rule, "auto", "centered", "rescaled", "argmax")
-        if prior is not None and rule in ("centered", "argmax"):
+    def checked(cls, prior: Any, decision: str) -> Self:
+        """`class_prior` as plain values. It is refused beside a rule that would ignore it."""
+        if prior is not None and decision in ("centered", "argmax"):
             raise InputError(
-                f'class_prior has no effect with decision="{rule}": use "auto" or "rescaled".'
+                f'class_prior has no effect with decision="{decision}": use "auto" or "rescaled".'
             )
         if hasattr(prior, "items"):  # a mapping or a pandas Series
-            return cls(rule, dict(prior.items()))
-        return cls(rule, prior if prior is None else tuple(np.atleast_1d(prior).tolist()))
+            return cls(dict(prior.items()))
+        return cls(prior if prior is None else tuple(np.atleast_1d(prior).tolist()))
 
     def shares(self, classes: np.ndarray) -> np.ndarray | None:
+        """The share of each of the `classes`, adding up to 1."""
         if self.prior is None:
             return None
         prior = list(self.prior)

@@ -12,7 +12,6 @@ from scalefme.core.inputs import Input
 from scalefme.core.layout import Layout, arrange
 from scalefme.data.statistics import Statistics
 from scalefme.engine.job import Job
-from scalefme.engine.tables import Table
 from scalefme.engine.tasks import Blocks
 from scalefme.fme.features import Features
 from scalefme.graph.ordered import OrderedGraph
@@ -22,6 +21,8 @@ from scalefme.solvers.sparse.matrix import GraphMatrix
 
 @dataclass(frozen=True, eq=False)
 class Problem:
+    """The rows and their graph, as the solvers hold them."""
+
     layout: Layout
     statistics: Statistics
     features: Features  # Z = [X - mean, 1]
@@ -32,10 +33,12 @@ class Problem:
 
     @property
     def n_rows(self) -> int:
+        """The rows of X."""
         return self.statistics.n_rows
 
     @property
     def n_features(self) -> int:
+        """The columns of X."""
         return len(self.statistics.mean)
 
     @property
@@ -45,11 +48,13 @@ class Problem:
 
     @property
     def graph(self) -> OrderedGraph:
+        """The graph, for a method that has one."""
         assert self.layout.graph
         return self.layout.graph
 
     @property
     def laplacian(self) -> GraphMatrix:
+        """Its Laplacian M, by partitions."""
         assert self.layout.laplacian
         return self.layout.laplacian
 
@@ -91,7 +96,3 @@ class Solution:
     linear: Blocks  # that map's values on the fitted rows
     attributes: dict[str, object]  # fitted ones, by their public names
     beta: float = 0.0  # how strongly F was pulled toward the map
-
-
-def row_results(F: np.ndarray, linear: np.ndarray, more: Table | None) -> Table:
-    return {"embedding": F, "residual": F - linear} | (more or {})

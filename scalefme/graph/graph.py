@@ -9,7 +9,7 @@ from scipy import sparse
 from scalefme.data.columns import Column
 from scalefme.data.hints import Array, Data, PathLike, Seed
 from scalefme.data.scales import warn_of_dominant_values
-from scalefme.data.sources import Source
+from scalefme.data.sources import DataSource
 from scalefme.data.statistics import scan_rows
 from scalefme.engine.job import Job, RunOptions
 from scalefme.engine.shards import Sharded, side_by_side
@@ -163,7 +163,7 @@ def load_graph(path: PathLike) -> Graph:
     )
 
 
-def _persist(job: Job, graph: OrderedGraph, source: Source) -> Graph:
+def _persist(job: Job, graph: OrderedGraph, source: DataSource) -> Graph:
     lists = graph.lists
     neighbors = lists.select(neighbors="neighbor_rows").blocks
     by_row = permute(job.scratch, neighbors, lists.blocks["row"], lists.bounds)

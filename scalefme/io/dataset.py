@@ -11,7 +11,7 @@ from scalefme.data.columns import Column, column_of
 from scalefme.data.hints import Data, PathLike
 from scalefme.data.labels import without_labels
 from scalefme.data.parameters import check_choice, check_integer
-from scalefme.data.sources import Source
+from scalefme.data.sources import DataSource
 from scalefme.engine.resources import Resources
 from scalefme.errors import InputError
 from scalefme.io.readers.dispatch import open_any
@@ -42,7 +42,7 @@ class Dataset:
     Dataset(shape=(3, 3))
     """
 
-    _source: Source
+    _source: DataSource
 
     def __repr__(self) -> str:
         return f"Dataset(shape={self.shape})"
@@ -104,7 +104,8 @@ class Dataset:
         """Write a zarr group, which workers read in parallel and nobody has to parse again."""
         from scalefme.io.store.writing import new_store, write_array
 
-        columns, names = self._columns(), self.feature_names
+        columns = self._columns()
+        names = self.feature_names
         if names is not None:
             columns["feature_names"] = column_of(names, "names")
         preparation = self._source.preparation or {}

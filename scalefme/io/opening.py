@@ -14,7 +14,7 @@ from scalefme.data.labels import (
     table_of_mapping,
 )
 from scalefme.data.messages import naming
-from scalefme.data.sources import Source, check_shape, is_instance, is_path
+from scalefme.data.sources import DataSource, check_shape, is_instance, is_path
 from scalefme.engine.job import Job
 from scalefme.engine.progress import warn
 from scalefme.engine.shards import Sharded
@@ -29,17 +29,17 @@ from scalefme.io.readers.dispatch import (
 from scalefme.io.readers.options import ReadOptions
 
 
-def open_raw(X: object, ndim: int = 2, options: ReadOptions | None = None) -> Source:
+def open_raw(X: object, ndim: int = 2, options: ReadOptions | None = None) -> DataSource:
     """Whatever X holds, before any preparation. Nothing large is read yet."""
     source = X._source if isinstance(X, Dataset) else X
-    if not isinstance(source, Source):
+    if not isinstance(source, DataSource):
         source = open_any(source, options or ReadOptions(), ndim)
     with naming(source.path):
         check_shape(source.shape, ndim, bool(source.raw.flaw))
     return source
 
 
-def open_source(X: object, ndim: int = 2) -> Source:
+def open_source(X: object, ndim: int = 2) -> DataSource:
     """Rows of numbers or, in three dimensions, square matrices."""
     return open_raw(X, ndim).unprepared()
 
@@ -53,12 +53,13 @@ class LabelFiles:
     def __str__(self) -> str:
         return " with ".join(self.paths)
 
-    def read(self, source: Source) -> object:
+    def read(self, source: DataSource) -> object:
         if len(self.paths) == 1:
             return open_label_file(self.paths[0], source)
         from scalefme.io.readers.tables.tabular import as_integers
 
-        merged, kind = dict[str, str](), dict
+        merged = dict[str, str]()
+        kind = dict
         for path in self.paths:
             if not isinstance(found := open_label_file(path, source), dict):
                 raise InputError(f"{path} has no ids, so it cannot be one of several label files.")
@@ -80,7 +81,7 @@ def label_table(job: Job, y: object) -> Sharded:
     return table_of_array(job, open_label_array(y) if is_path(y) or is_zarr(y) else y)
 
 
-def _by_index(y: Any, source: Source, n_rows: int) -> object:
+def _by_index(y: Any, source: DataSource, n_rows: int) -> object:
     """A pandas Series, in the rows' order if its index names them."""
     import pandas as pd
 
@@ -88,9 +89,11 @@ def _by_index(y: Any, source: Source, n_rows: int) -> object:
     if source.index is not None and source.index.equals(y.index):
         return y
     if source.ids is not None and not is_plain and (source.index is None or "ids" in source.origin):
-        rows, names = pd.Index(source.ids.read().astype(str)), y.index.map(str)
+        rows = pd.Index(source.ids.read().astype(str))
+        names = y.index.map(str)
     elif source.index is not None:
-        rows, names = source.index, y.index
+        rows = source.index
+        names = y.index
     else:
         return y
     if not (rows.is_unique and names.is_unique and names.isin(rows).all()) or names.equals(rows):
@@ -108,7 +111,9 @@ def _by_index(y: Any, source: Source, n_rows: int) -> object:
     )
 
 
-def open_labels(job: Job, y: Any, source: Source, n_rows: int, least_classes: int = 2) -> Labels:
+def open_labels(
+    job: Job, y: Any, source: DataSource, n_rows: int, least_classes: int = 2
+) -> Labels:
     """The labels of the `n_rows` rows of `source`. With no `least_classes`, there may be none."""
     y = source.y if y is None else y
     if y is None and not least_classes:
@@ -142,7 +147,7 @@ def open_labels(job: Job, y: Any, source: Source, n_rows: int, least_classes: in
     return replace(labels, are_typical=not isinstance(y, ChosenLabels))
 
 
-def open_batches(job: Job, batch: object, source: Source, n_rows: int) -> Labels | None:
+def open_batches(job: Job, batch: object, source: DataSource, n_rows: int) -> Labels | None:
     """Each row's batch, given as an array or as the name of a column that came with `source`."""
     if isinstance(batch, str) and source.batch is None:
         raise InputError(f"batch={batch!r} names a column, and X has none: give one value a row.")

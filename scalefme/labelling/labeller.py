@@ -6,11 +6,9 @@ import weakref
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
-from typing import cast
 
 import numpy as np
 
-from scalefme.core.inputs import read_input
 from scalefme.core.layout import restore_order
 from scalefme.core.results import Fitted
 from scalefme.data.class_names import warn_of_suspicious_classes
@@ -28,14 +26,14 @@ from scalefme.data.parameters import check_integer
 from scalefme.engine.execution import compute
 from scalefme.engine.job import Job, cleaning_up_later
 from scalefme.errors import InputError
+from scalefme.fme.assess.suggestions import rows_to_label
 from scalefme.fme.classifiers import FME
-from scalefme.fme.coverage import rows_to_label
-from scalefme.fme.fit import classify, lay_ground
-from scalefme.io.opening import open_batches
+from scalefme.fme.fit import build_problem, classify, prepare_input
+from scalefme.fme.options import ClassPrior
+from scalefme.fme.results.classifier import collect_classifier
 from scalefme.labelling.audits import Audit
-from scalefme.labelling.rounds import METHOD, RULE, Round, play_round
+from scalefme.labelling.rounds import PLAN, Round, fit_round
 from scalefme.labelling.snapshot import Snapshot
-from scalefme.prepare.steps import prepared_job
 
 _EXPECTED_CLASSES = 10  # for the size of the partitions
 
@@ -132,7 +130,7 @@ class Labeller:
         self._chosen_rows: set[int] = set()  # picked on purpose, and so no random sample
         with ExitStack() as clean_up:
             with cleaning_up_later() as scope:
-                self._prepare(X, y, graph)
+                self._open(X, y, graph)
                 clean_up.push(scope.pop_all())
             labels = self._data.labels
             self._state = self._refit(_by_row(labels), labels.are_typical, Audit(), None)
@@ -250,8 +248,8 @@ class Labeller:
 
         Rows are suggested by the distances in these components. Labels do not change them.
         """
-        components = np.concatenate(compute(*self._ground.compact.rows.detached()))
-        numbers = np.concatenate(compute(*self._ground.problem.layout.row_numbers.detached()))
+        components = np.concatenate(compute(*self._problem.compact.rows.detached()))
+        numbers = np.concatenate(compute(*self._problem.layout.row_numbers.detached()))
         return components[np.argsort(numbers)]
 
     @property
@@ -319,43 +317,34 @@ class Labeller:
             raise
         return _State(job, solved, snapshot, are_typical)
 
-    # Only `principal_components` and the methods below know the steps of a fit.
-
-    def _prepare(self, X: Data, y: Data, graph: Data) -> None:
+    def _open(self, X: Data, y: Data, graph: Data) -> None:
         """Read the input, and do the work that labels do not change."""
-        options = self._options
-        with prepared_job(X, graph, options.request, options.run) as (job, source):
+        with prepare_input(X, y, graph, None, self._options, least_classes=0) as (job, data):
             self._job = job
-            self._data = read_input(job, source, y, graph, options.graph.seed, least_classes=0)
-            batches = open_batches(job, None, source, self._n_rows)
-            width = max(len(self._data.labels.classes), _EXPECTED_CLASSES)
-            self._ground = lay_ground(job, self._data, batches, options, width)
+            self._data = data
+            self._problem = build_problem(job, data, None, self._options, _EXPECTED_CLASSES)
 
     def _solve(self, job: Job, labels: Labels, start: Round | None) -> Round:
-        return play_round(job, self._ground, labels, start)
+        return fit_round(job, self._problem, labels, start)
 
     def _snapshot_of(
         self, job: Job, solved: Round, given: Mapping[int, object], audit: Audit
     ) -> Snapshot:
         # As a cache, the results outlive the job's scratch space, which the next refit removes.
-        layout = self._ground.problem.layout
-        per_row = restore_order(job, self._data, layout, solved.rows(), cache=True)
-        per_row["guess_probabilities"] = per_row.pop("odds")
+        per_row = restore_order(job, self._data, self._problem.layout, solved.rows(), cache=True)
         classes = solved.labels.classes
-        if solved.decision is None:
+        if solved.result is None:
             return Snapshot(given, classes, {}, (0.0, 1.0), audit, per_row)
-        found = solved.decision.suspects
+        assessment = solved.result.assessment
+        found = assessment.suspects
         suspects = dict(zip(found["rows"].tolist(), classes[found["codes"]].tolist(), strict=True))
-        interval = cast(tuple[float, float], solved.decision.attributes["accuracy_interval_"])
-        return Snapshot(given, classes, suspects, interval, audit, per_row)
+        return Snapshot(given, classes, suspects, assessment.accuracy.interval, audit, per_row)
 
     def _choose_rows(self, count: int, excluded: np.ndarray) -> np.ndarray:
-        ground = self._ground
         now = self._state.round
-        return rows_to_label(
-            ground.problem, now.labels, ground.compact, now.scores, now.novelty, count, excluded
-        )
+        return rows_to_label(self._problem, now.labels, now.scores, now.novelty, count, excluded)
 
     def _fit_in_full(self, job: Job, labels: Labels) -> Fitted:
+        result = classify(job, self._problem, labels, PLAN, ClassPrior(), self._options.stopping)
         data = replace(self._data, labels=labels)
-        return classify(job, data, self._ground, METHOD, RULE, self._options)
+        return collect_classifier(data, result, PLAN.decision, self._options.out_of_sample)

@@ -5,7 +5,7 @@ import numpy as np
 from scalefme import constants
 from scalefme.data.messages import listed
 from scalefme.data.scales import have_one_unit, range_ratio
-from scalefme.data.sources import Source
+from scalefme.data.sources import DataSource
 from scalefme.data.texts import are_pictures, is_family, is_prose
 from scalefme.engine.tables import Table
 from scalefme.errors import InputError
@@ -28,9 +28,10 @@ def _is_embedding(X: np.ndarray, names: list[str]) -> bool:
     return is_alike or have_one_unit(X)
 
 
-def content_column(source: Source, sample: Table, kind: str) -> str | None:
+def content_column(source: DataSource, sample: Table, kind: str) -> str | None:
     """The column that holds the text, or the pictures' paths."""
-    raw, test = source.raw, are_pictures if kind == "images" else is_prose
+    raw = source.raw
+    test = are_pictures if kind == "images" else is_prose
     found = [name for at, name in enumerate(raw.names) if test(sample["texts"][:1000, at].tolist())]
     named = [name for name in raw.names if name.casefold().strip() == "text"] * (kind == "text")
     if len(raw.usable) == 1 and not source.shape[1] and (kind == "text" or raw.usable[0] in found):
@@ -42,8 +43,9 @@ def content_column(source: Source, sample: Table, kind: str) -> str | None:
     return found[0] if found else None
 
 
-def choose_kind(source: Source, sample: Table) -> str | None:
-    raw, X = source.raw, sample["X"]
+def choose_kind(source: DataSource, sample: Table) -> str | None:
+    raw = source.raw
+    X = sample["X"]
     if raw.kind == "cells":
         return "counts" if are_counts(X) else None
     names = [] if source.names is None else source.names.tolist()

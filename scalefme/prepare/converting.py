@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from scalefme.data.joining import join_sources
-from scalefme.data.sources import Source
+from scalefme.data.sources import DataSource
 from scalefme.engine.job import Job, RunOptions
 from scalefme.engine.tables import Table
 from scalefme.errors import InputError
@@ -18,7 +18,7 @@ from scalefme.prepare.sampling import raw_table, sample_of
 from scalefme.prepare.steps import LEAST_SAMPLE, apply_recipe, prepare, prepared_bytes
 
 
-def _encoded(job: Job, source: Source, request: Request) -> Source:
+def _encoded(job: Job, source: DataSource, request: Request) -> DataSource:
     """Tables and counts stay raw unless their kind is asked for: preparing them is quick."""
     if request.kind == "auto" and source.raw.usable and not source.preparation:
         kind = choose_kind(source, sample_of(raw_table(job, source), LEAST_SAMPLE))
@@ -32,7 +32,7 @@ def _in_folder(table: Table, folder: str) -> Table:
     }
 
 
-def _prepared_alike(job: Job, source: Source, first: Source, recipe: Recipe) -> Source:
+def _prepared_alike(job: Job, source: DataSource, first: DataSource, recipe: Recipe) -> DataSource:
     if source.preparation and not recipe.is_same(Recipe.from_state(source.preparation)):
         raise InputError(
             f"{source.path} was prepared in another way than {first.path}: give it raw."

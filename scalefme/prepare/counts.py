@@ -3,7 +3,7 @@
 import numpy as np
 from scipy import sparse
 
-from scalefme.data.sources import Source
+from scalefme.data.sources import DataSource
 from scalefme.data.statistics import check_finite
 from scalefme.engine.execution import map_reduce
 from scalefme.engine.shards import Sharded
@@ -51,7 +51,8 @@ def _variable_genes(mean: np.ndarray, variance: np.ndarray) -> np.ndarray:
     genes = np.flatnonzero(variance > 1e-12 * mean**2)
     if len(genes) <= _GENES:
         return genes
-    level, dispersion = np.log1p(mean[genes]), np.log(variance[genes] / mean[genes])
+    level = np.log1p(mean[genes])
+    dispersion = np.log(variance[genes] / mean[genes])
     bins = np.digitize(level, np.linspace(level.min(), level.max(), _BINS + 1)[1:-1])
     sizes = np.bincount(bins).clip(1)
     excess = dispersion - (np.bincount(bins, dispersion) / sizes)[bins]
@@ -64,7 +65,7 @@ def _logs(X: Matrix, start: int, genes: np.ndarray) -> Matrix:
     return _normalised(X, start)[:, genes].log1p()
 
 
-def learn_counts(source: Source, table: Sharded, sample: Table, non_negative: bool) -> Recipe:
+def learn_counts(source: DataSource, table: Sharded, sample: Table, non_negative: bool) -> Recipe:
     from sklearn.decomposition import PCA
 
     mean, squares = map_reduce(_moments, table.blocks, table.starts) / len(table)

@@ -45,7 +45,9 @@ def learn_scale(sample: np.ndarray, low: float, high: float) -> Scale:
     if not low < high:
         return Scale(0, 0, 0, 0, np.inf)
     values = values if len(values) and np.ptp(values) else np.append(values, [low, high])
-    mean, deviation, fill = values.mean(), values.std(), float(np.median(values))
+    mean = values.mean()
+    deviation = values.std()
+    fill = float(np.median(values))
     is_wild = max(high - mean, mean - low) > constants.WILD_DEVIATIONS * deviation
     is_flag = np.isin(values, [low, high]).all()
     if is_flag or not (is_wild or _unlike_normal(values) > constants.SKEWED_FROM):

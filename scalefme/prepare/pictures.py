@@ -70,7 +70,8 @@ def load_picture(folder: str, name: str, side: int) -> Any:
 
 
 def _inspect(table: Table, folder: str) -> tuple[int, list[str]]:
-    n_small, problems = 0, []
+    n_small = 0
+    problems = []
     for name in table["text"]:
         try:
             with _opened(folder, name) as picture:
@@ -118,7 +119,9 @@ class PictureEncoder:
     def __call__(self, names: np.ndarray, folder: str, side: int) -> np.ndarray:
         from PIL import Image
 
-        side, parts, problems = side if self.any_side else _SIDE, [], []
+        side = side if self.any_side else _SIDE
+        parts = []
+        problems = []
         for first in range(0, len(names), _BATCH):
             pixels = np.zeros(
                 (len(batch := names[first : first + _BATCH]), side, side, 3), np.uint8

@@ -15,7 +15,8 @@ def resnet_network(path: str) -> bytes:
     weights = require("safetensors.numpy", "images", "Encoding images").load_file(path)
     if not {"conv1.weight", "bn1.running_var", "layer4.0.downsample.0.weight"} <= set(weights):
         raise InputError(f"{path} is not a ResNet of timm's. Other encoders need a model.onnx.")
-    nodes, constants = list[Any](), list[Any]()
+    nodes = list[Any]()
+    constants = list[Any]()
 
     def node(kind: str, *inputs: str, **attributes: object) -> str:
         nodes.append(onnx.helper.make_node(kind, inputs, [f"x{len(nodes)}"], **attributes))
@@ -35,7 +36,8 @@ def resnet_network(path: str) -> bytes:
         for at in count():
             if f"{(block := f'layer{layer}.{at}')}.conv1.weight" not in weights:
                 break
-            stride, depth = 1 + (layer > 1 and at == 0), 2 + (f"{block}.conv3.weight" in weights)
+            stride = 1 + (layer > 1 and at == 0)
+            depth = 2 + (f"{block}.conv3.weight" in weights)
             y = x
             for step in range(1, depth + 1):  # the first 3 x 3 convolution strides
                 own = stride if step == depth - 1 else 1

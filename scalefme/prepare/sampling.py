@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from scalefme.data.sources import Source
+from scalefme.data.sources import DataSource
 from scalefme.data.statistics import random_keys
 from scalefme.engine import tables
 from scalefme.engine.execution import gather
@@ -11,7 +11,7 @@ from scalefme.engine.shards import Sharded, side_by_side
 from scalefme.engine.tables import Table
 
 
-def raw_table(job: Job, source: Source) -> Sharded:
+def raw_table(job: Job, source: DataSource) -> Sharded:
     """The numbers ("X") and, if there are any, the "texts"."""
     table = source.rows(job).table
     if source.raw.texts is None:

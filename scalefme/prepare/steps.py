@@ -10,7 +10,7 @@ from scalefme.data.arrays import in_order
 from scalefme.data.columns import Column, is_sparse
 from scalefme.data.hints import Data
 from scalefme.data.messages import by_reason, listed, naming
-from scalefme.data.sources import Source, is_path
+from scalefme.data.sources import DataSource, is_path
 from scalefme.engine.job import Job, RunOptions, materialize
 from scalefme.engine.progress import logger, warn
 from scalefme.engine.shards import Sharded
@@ -32,18 +32,19 @@ _SAMPLE_BYTES, LEAST_SAMPLE, _MOST_SAMPLE = 2**25, 5000, 20_000
 _TEXT_ROW_BYTES = 2048  # of what a row with text may become
 
 
-def prepared_bytes(source: Source) -> float:
+def prepared_bytes(source: DataSource) -> float:
     return source.n_bytes + (source.shape[0] * _TEXT_ROW_BYTES if source.raw.usable else 0)
 
 
-def _texts(job: Job, source: Source, name: str, kind: str) -> Sharded:
+def _texts(job: Job, source: DataSource, name: str, kind: str) -> Sharded:
     table = source.raw.text(name)
     return job.readable_by_workers(in_tasks(table, kind) if kind != "tfidf" else table)
 
 
-def _learn(job: Job, source: Source, request: Request, table: Sharded) -> Recipe | None:
+def _learn(job: Job, source: DataSource, request: Request, table: Sharded) -> Recipe | None:
     size = np.clip(_SAMPLE_BYTES / max(1, source.row_bytes), LEAST_SAMPLE, _MOST_SAMPLE)
-    sample, raw = sample_of(table, size), source.raw
+    sample = sample_of(table, size)
+    raw = source.raw
     kind = choose_kind(source, sample) if request.kind == "auto" else request.kind
     if kind is None:
         return None
@@ -74,9 +75,12 @@ def _learn(job: Job, source: Source, request: Request, table: Sharded) -> Recipe
     return recipe
 
 
-def apply_recipe(job: Job, source: Source, recipe: Recipe, table: Sharded | None = None) -> Source:
+def apply_recipe(
+    job: Job, source: DataSource, recipe: Recipe, table: Sharded | None = None
+) -> DataSource:
     """The features, made once, in the job's scratch space. `table` is the `raw_table`."""
-    names, kind = source.raw.names, recipe.kind
+    names = source.raw.names
+    kind = recipe.kind
     with job.progress.step("encode" if "model" in recipe.plan else "prepare"):
         if kind in ("table", "counts"):
             table = table or raw_table(job, source)
@@ -115,7 +119,7 @@ def graph_preparation(graph: Data) -> dict | None:
     return description.get("preparation", {}) | {n: read_range(member(group, n)) for n in names}
 
 
-def _warn_of_raw_counts(job: Job, source: Source) -> None:
+def _warn_of_raw_counts(job: Job, source: DataSource) -> None:
     if source.raw.kind == "cells" and are_counts(sample_of(raw_table(job, source), 500)["X"]):
         warn(
             "X holds raw counts, which stay as they are for a graph, or beside mu and gamma. To "
@@ -123,7 +127,7 @@ def _warn_of_raw_counts(job: Job, source: Source) -> None:
         )
 
 
-def _as_for_graph(job: Job, source: Source, recipe: Recipe) -> Source:
+def _as_for_graph(job: Job, source: DataSource, recipe: Recipe) -> DataSource:
     if recipe.kind in ("table", "counts"):
         source = in_order(source, recipe.numbers) if recipe.numbers else source
         is_alike = source.shape[1] == recipe.n_numbers
@@ -135,7 +139,7 @@ def _as_for_graph(job: Job, source: Source, recipe: Recipe) -> Source:
     return apply_recipe(job, source, recipe)
 
 
-def prepare(job: Job, source: Source, request: Request) -> Source:
+def prepare(job: Job, source: DataSource, request: Request) -> DataSource:
     """`source` as features. Rows that have been prepared already stay as they are."""
     if source.preparation:
         return source
@@ -162,7 +166,7 @@ def prepared_job(
     run: RunOptions,
     batch: Data = None,
     more_row_bytes: int = 0,
-) -> Iterator[tuple[Job, Source]]:
+) -> Iterator[tuple[Job, DataSource]]:
     """How every fit on rows begins. `batch` may name a column."""
     options = ReadOptions(
         batch=batch if isinstance(batch, str) else None, all_numbers=request.kind == "none"

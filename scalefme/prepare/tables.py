@@ -7,7 +7,7 @@ from scipy import sparse
 
 from scalefme import constants
 from scalefme.data.messages import by_reason, listed
-from scalefme.data.sources import Source
+from scalefme.data.sources import DataSource
 from scalefme.data.statistics import scan_rows
 from scalefme.data.texts import NO_VALUE, is_prose
 from scalefme.engine.execution import gather
@@ -78,7 +78,7 @@ def _without_offset(scale: Scale, low: float) -> Scale:
     )
 
 
-def _learn_sparse(job: Job, source: Source) -> Recipe:
+def _learn_sparse(job: Job, source: DataSource) -> Recipe:
     statistics = scan_rows(source.rows(job), 0)
     units = np.sqrt(statistics.squares / statistics.n_rows)
     arrays = {"shifts": np.zeros(len(units)), "units": np.where(units > 0, units, 1)}
@@ -88,21 +88,22 @@ def _learn_sparse(job: Job, source: Source) -> Recipe:
 
 
 def learn_table(
-    job: Job, source: Source, table: Sharded, sample: Table, non_negative: bool
+    job: Job, source: DataSource, table: Sharded, sample: Table, non_negative: bool
 ) -> Recipe:
     if source.sparse:
         return _learn_sparse(job, source)
     from scalefme.prepare.dates import days
 
-    raw, X = source.raw, sample["X"]
+    raw = source.raw
+    X = sample["X"]
     names = list(map(str, range(X.shape[1]) if source.names is None else source.names))
     parts = np.array(gather(_extremes, table.blocks))
-    lows, highs, has_gaps = (
-        np.fmin.reduce(parts[:, 0]),
-        np.fmax.reduce(parts[:, 1]),
-        parts[:, 2].max(axis=0),
-    )
-    done, left_out, scales = defaultdict(list), defaultdict(list), []
+    lows = np.fmin.reduce(parts[:, 0])
+    highs = np.fmax.reduce(parts[:, 1])
+    has_gaps = parts[:, 2].max(axis=0)
+    done = defaultdict(list)
+    left_out = defaultdict(list)
+    scales = []
     for name, values, low, high, gappy in zip(names, X.T, lows, highs, has_gaps, strict=True):
         if np.isinf([low, high]).any():
             raise InputError(f"X contains infinity in the column {name!r}.")
@@ -116,7 +117,8 @@ def learn_table(
                 name
             )
             done["Gaps filled with the median"] += [name] * bool(gappy)
-    dates, categories = dict[str, str](), {}
+    dates = dict[str, str]()
+    categories = {}
     texts = {name: sample["texts"][:, raw.names.index(name)] for name in raw.usable}
     read = {name: _read_text(cells) for name, cells in texts.items()}
     date_cells = [texts[name] for name in texts if read[name][0] == "date"]
@@ -157,10 +159,8 @@ def learn_table(
         "units": np.append(steps[:, 4], np.full(n_levels, 1 / constants.CATEGORY_WEIGHT)),
     }
     plan = {"dates": dates, "categories": categories, "non_negative": non_negative}
-    numbers, summary = (
-        None if source.names is None else names,
-        "\n".join(["Prepared as a table.", *lines]),
-    )
+    numbers = None if source.names is None else names
+    summary = "\n".join(["Prepared as a table.", *lines])
     return Recipe(
         "table",
         numbers,
@@ -174,7 +174,8 @@ def learn_table(
 
 
 def apply_table(table: Table, start: int, recipe: Recipe, text_names: tuple[str, ...]) -> Table:
-    plan, X = recipe.plan, table["X"]
+    plan = recipe.plan
+    X = table["X"]
     if plan.get("sparse"):
         return {"X": sparse.csr_array(sparse.csr_array(X) / recipe.arrays["units"])}
 
@@ -193,7 +194,8 @@ def apply_table(table: Table, start: int, recipe: Recipe, text_names: tuple[str,
         own[:] = apply_scale(values, Scale(*scale))
     first = len(columns)
     for name, levels in plan["categories"].items():
-        places, values = {level: at for at, level in enumerate(levels, first)}, cells(name).tolist()
+        places = {level: at for at, level in enumerate(levels, first)}
+        values = cells(name).tolist()
         place_of = {cell: places.get(_level(cell), -1) for cell in set(values)}
         found = np.fromiter(map(place_of.__getitem__, values), np.int64, len(values))
         features[found[found >= 0], found >= 0] = 1 / recipe.arrays["units"][first]  # unseen stay 0

@@ -13,7 +13,8 @@ _NEIGHBORS, _STEPS, _EARLY_STEPS, _EXAGGERATION = 20, 300, 80, 8
 
 
 def lay_out(rows: np.ndarray) -> np.ndarray:
-    count, centered = len(rows), rows - rows.mean(axis=0)
+    count = len(rows)
+    centered = rows - rows.mean(axis=0)
     points = np.zeros((count, 2))
     first = np.linalg.svd(centered, full_matrices=False)[0][:, :2]
     points[:, : first.shape[1]] = first
@@ -23,11 +24,14 @@ def lay_out(rows: np.ndarray) -> np.ndarray:
     weights = edge_weights(squares - squares[:, :1], "local", 0)
     P = list_matrix(neighbors, weights / weights.sum(axis=1, keepdims=True), count)
     P = ((P + P.T) / (2 * count)).tocsr()
-    owners, masses = np.repeat(np.arange(count), np.diff(P.indptr)), P.data.copy()
+    owners = np.repeat(np.arange(count), np.diff(P.indptr))
+    masses = P.data.copy()
     points += np.random.default_rng(0).normal(0, 1e-4, points.shape)
-    velocity, gains = np.zeros((count, 2)), np.ones((count, 2))
+    velocity = np.zeros((count, 2))
+    gains = np.ones((count, 2))
     for step in range(_STEPS):
-        is_early, (x, y) = step < _EARLY_STEPS, points.T.copy()
+        is_early = step < _EARLY_STEPS
+        (x, y) = points.T.copy()
         P.data = masses / (1 + (x[owners] - x[P.indices]) ** 2 + (y[owners] - y[P.indices]) ** 2)
         attraction = P.sum(axis=1)[:, None] * points - P @ points
         gradient = (_EXAGGERATION if is_early else 1) * attraction - repulsion(points)

@@ -15,6 +15,7 @@ from sklearn.utils.validation import check_is_fitted
 from scalefme import __version__
 from scalefme.core.estimator import Estimator
 from scalefme.data.hints import PathLike
+from scalefme.data.labels import UNLABELLED
 from scalefme.extras import require
 from scalefme.io.store.replacing import check_output, replacing
 from scalefme.report import plots, rows
@@ -24,7 +25,8 @@ _CHOSEN = ("mu", "gamma", "label_weight", "ridge", "smoothness", "alpha")
 
 
 def _picture(plot: Callable, model: Estimator, width: float, height: float) -> str:
-    ax, image = plots.new_axes(width, height), io.BytesIO()
+    ax = plots.new_axes(width, height)
+    image = io.BytesIO()
     # Text stays text, so that the browser draws the scripts that matplotlib has no font for.
     style = require("matplotlib", "report", "Plotting").rc_context({"svg.fonttype": "none"})
     with style, warnings.catch_warnings():
@@ -42,20 +44,14 @@ def _listing(model: Estimator, chosen: np.ndarray) -> list[dict[str, object]]:
 
 def _suspects(model: Any) -> list[dict[str, Any]]:
     listing = _listing(model, model.label_issues_[:_LISTED_ROWS])
-    for row, code in zip(listing, model._state.get("suggested", ()), strict=False):
-        row["suggested"] = model.classes_[code].item()
+    for row, code in zip(listing, model._model.suggested, strict=False):
+        row["suggested"] = "" if code == UNLABELLED else model.classes_[code].item()
     return listing
 
 
-def _next_rows(model: Estimator) -> np.ndarray:
-    """A model from an earlier release has no suggestions."""
-    if "next_rows" in model._notes:
-        return np.array(model._notes["next_rows"], np.int64)
-    return rows.least_certain(model, _LISTED_ROWS)
-
-
 def _classes(model: Estimator, name: str) -> dict[str, object]:
-    counts, given = rows.class_counts(model, name), rows.class_counts(model, "given")
+    counts = rows.class_counts(model, name)
+    given = rows.class_counts(model, "given")
     given.pop(None, 0)
     counts.update(dict.fromkeys(given, 0) if "confidence" in model._per_row else {})
     listed = counts.most_common(_LISTED_CLASSES)
@@ -72,7 +68,9 @@ def _finite(value: float | None) -> float | None:
 
 
 def _contents(model: Estimator) -> dict[str, object]:
-    fitted, name, steps = vars(model), plots.coloured_by(model), plots.history(model)[1]
+    fitted = vars(model)
+    name = plots.coloured_by(model)
+    steps = plots.history(model)[1]
     decides = "confidence" in model._per_row
     graph = model._notes.get("graph") or {}
     islands = np.array(graph.get("islands", []), np.int64).reshape(-1, 2)
@@ -91,10 +89,10 @@ def _contents(model: Estimator) -> dict[str, object]:
         "accuracy": _finite(fitted.get("loo_accuracy_")),
         "interval": fitted.get("accuracy_interval_"),
         "baselines": fitted.get("baselines_", {}),
-        "parameters": model.get_params() | {"workdir": None, "verbose": None},
+        "parameters": model._stored_parameters() | {"verbose": None},
         "decides": decides,
         "suspects": decides and _suspects(model),
-        "next_rows": decides and _listing(model, _next_rows(model)),
+        "next_rows": decides and _listing(model, np.array(model._notes["next_rows"], np.int64)),
         "captioned": any(model._notes.get("captions", {}).values()),
         "were_chosen": model._notes.get("chosen_labels"),
         "confusions": [

@@ -82,7 +82,8 @@ def plot_embedding(model: Estimator, *, ax: "Axes | None" = None, max_points: in
     if "embedding" not in model._per_row:
         raise InputError(f"{type(model).__name__} has no embedding to plot.")
     chosen = rows.sample(model, check_integer("max_points", max_points, 1, _MOST_POINTS))
-    ax, table = _axes(ax, 8, 5.5), rows.rows_at(model, chosen, "embedding", "labels", "given")
+    ax = _axes(ax, 8, 5.5)
+    table = rows.rows_at(model, chosen, "embedding", "labels", "given")
     points, method = _flat(table["embedding"])
     name = coloured_by(model)
     labels = table[name] if name else np.full(len(points), -1)
@@ -90,7 +91,8 @@ def plot_embedding(model: Estimator, *, ax: "Axes | None" = None, max_points: in
     shown = sorted(label for label, _ in sizes.most_common(_MOST_COLOURS))
     palette = require("matplotlib", "report", "Plotting").colormaps["tab20"].colors
     style: dict = {"s": 12 if len(points) > 300 else 30, "linewidths": 0}
-    handles, names = [], [_plain(label) for label in shown]
+    handles = []
+    names = [_plain(label) for label in shown]
     if (rest := ~np.isin(labels, shown)).any():
         handles.append(ax.scatter(*points[rest].T, color=_GREY if name else palette[0], **style))
         names.insert(0, "others" if len(sizes) > len(shown) else "unlabelled")

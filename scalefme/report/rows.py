@@ -7,7 +7,6 @@ import numpy as np
 
 from scalefme.core.estimator import Estimator
 from scalefme.data.columns import as_table, values_at
-from scalefme.engine import tables
 from scalefme.engine.shards import side_by_side
 from scalefme.engine.tables import Table
 
@@ -43,19 +42,10 @@ def class_counts(model: Estimator, name: str) -> Counter:
     return counts
 
 
-def least_certain(model: Estimator, count: int) -> np.ndarray:
-    """The unlabelled rows of the lowest confidence."""
-    kept: list[Table] = []
-    for block in _scan(model, "confidence", "given"):
-        free = tables.take(block, is_blank(block.pop("given")))
-        both = tables.concatenate([*kept, free])
-        kept = [tables.take(both, np.argsort(both["confidence"], kind="stable")[:count])]
-    return kept[0]["row"]
-
-
 def sample(model: Estimator, size: int) -> np.ndarray:
     """Random rows. Up to a tenth of them are labelled ones, which would rarely be drawn."""
-    rng, n_rows = np.random.default_rng(0), count_rows(model)
+    rng = np.random.default_rng(0)
+    n_rows = count_rows(model)
     known = np.zeros(0, np.int64)
     for block in _scan(model, "given") if "given" in model._per_row else ():
         known = np.append(known, block["row"][~is_blank(block["given"])])

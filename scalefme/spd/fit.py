@@ -7,7 +7,7 @@ import numpy as np
 from scalefme.core.results import Fitted, as_results
 from scalefme.data.hints import Data
 from scalefme.data.parameters import Stopping, check_integer
-from scalefme.data.sources import Source
+from scalefme.data.sources import DataSource
 from scalefme.engine.job import RunOptions
 from scalefme.engine.progress import warn
 from scalefme.engine.shards import side_by_side
@@ -66,7 +66,8 @@ class Reduction:
 
 def fit_reduction(X: Data, y: Data, geometry: Geometry, options: Reduction) -> Fitted:
     """The search is for W inside a whitened `view` of the matrices, and P = `view.basis` W."""
-    source, metric = open_stack(X), geometry.metric
+    source = open_stack(X)
+    metric = geometry.metric
     side = source.shape[1]
     m = check_integer(
         "n_components", options.n_components or min(side, _DEFAULT_COMPONENTS), 1, side
@@ -89,7 +90,8 @@ def fit_reduction(X: Data, y: Data, geometry: Geometry, options: Reduction) -> F
             objective, scatter = supervised_problem(stack, view, metric, edges, options.within.seed)
         else:
             objective, scatter = unsupervised_problem(stack, view, metric)
-        start, solver = np.linalg.eigh(scatter)[1][:, :m], _solver(options, objective, metric)
+        start = np.linalg.eigh(scatter)[1][:, :m]
+        solver = _solver(options, objective, metric)
         found = minimize(job, objective, start, solver, options.stopping)
         reduced = _reduced_view(view, found.W, geometry)
         with job.progress.step("results"):
@@ -105,7 +107,7 @@ def fit_reduction(X: Data, y: Data, geometry: Geometry, options: Reduction) -> F
     return Fitted(source, job.progress, attributes, per_row, reduced.to_state())
 
 
-def _is_supervised(source: Source, y: Data, options: Reduction) -> bool:
+def _is_supervised(source: DataSource, y: Data, options: Reduction) -> bool:
     given = y is not None or source.y is not None
     supervised = given if options.supervised == "auto" else bool(options.supervised)
     if supervised and options.n_between < options.within.n_neighbors:
@@ -131,12 +133,14 @@ def _reduced_view(view: View, W: np.ndarray, geometry: Geometry) -> View:
 
 def fit_class_means(X: Data, y: Data, geometry: Geometry) -> Fitted:
     """MDM."""
-    source, metric = open_stack(X), geometry.metric
+    source = open_stack(X)
+    metric = geometry.metric
     with geometry.run.job(source.n_bytes) as job:
         rows = source.rows(job)
         labels = open_labels(job, y, source, len(rows))
         stack = Stack.read(job, rows, geometry.shrinkage)
-        view, codes = metric_view(stack, geometry.invariant), stack.beside(labels.table, "code")
+        view = metric_view(stack, geometry.invariant)
+        codes = stack.beside(labels.table, "code")
         means = job.step("means", frechet_means, stack, view, metric, codes, len(labels.classes))
     attributes = {"means_": in_input_space(stack, means, metric), "classes_": labels.classes}
     state = view.to_state() | {"centers": means, "metric": metric}
@@ -145,12 +149,15 @@ def fit_class_means(X: Data, y: Data, geometry: Geometry) -> Fitted:
 
 def fit_neighbors(X: Data, y: Data, geometry: Geometry, k: int) -> Fitted:
     """KNN, which only keeps the labelled matrices."""
-    source, metric = open_stack(X), geometry.metric
+    source = open_stack(X)
+    metric = geometry.metric
     with geometry.run.job(source.n_bytes) as job:
         rows = source.rows(job)
         labels = open_labels(job, y, source, len(rows))
-        stack, n_labels = Stack.read(job, rows, geometry.shrinkage), int(labels.counts.sum())
-        view, whitening = metric_view(stack, geometry.invariant), None
+        stack = Stack.read(job, rows, geometry.shrinkage)
+        n_labels = int(labels.counts.sum())
+        view = metric_view(stack, geometry.invariant)
+        whitening = None
         if n_labels > MOST_COMPARED:
             whitening = power(frechet_means(stack, view, "jeffrey")[0], -0.5)
         table = side_by_side(rows.table, labels.table).map(
@@ -165,7 +172,8 @@ def fit_neighbors(X: Data, y: Data, geometry: Geometry, k: int) -> Fitted:
 
 def fit_clusters(X: Data, geometry: Geometry, count: int, seed: int, stop: Stopping) -> Fitted:
     """k-means."""
-    source, metric = open_stack(X), geometry.metric
+    source = open_stack(X)
+    metric = geometry.metric
     with geometry.run.job(source.n_bytes) as job:
         stack = Stack.read(job, source.rows(job), geometry.shrinkage)
         view = metric_view(stack, geometry.invariant)

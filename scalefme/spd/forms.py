@@ -127,14 +127,18 @@ def _add_by_row(total: np.ndarray, rows: np.ndarray, values: np.ndarray) -> None
 
 class AffineInvariant(Form):
     def compare(self, own: np.ndarray, other: np.ndarray, A: Matrix) -> Compared:
-        Y, roots = unpack(own), inverse_cholesky(unpack(other))
-        cost, left, right = 0.0, np.zeros_like(own), np.zeros_like(other)
+        Y = unpack(own)
+        roots = inverse_cholesky(unpack(other))
+        cost = 0.0
+        left = np.zeros_like(own)
+        right = np.zeros_like(other)
         edges = _edge_list(A)
         for at in batches(A.nnz, 8 * Y[0].size):
             rows, columns, weights = (part[at] for part in edges)
             R = roots[columns]
             values, Q = np.linalg.eigh(R @ Y[rows] @ R.mT)
-            logs, T = positive_log(values), R.mT @ Q
+            logs = positive_log(values)
+            T = R.mT @ Q
             weighted = weights[:, None] * logs
             cost += np.vdot(weighted, logs)
             _add_by_row(left, rows, pack(from_spectrum(T, 2 * weighted * np.exp(-logs))))

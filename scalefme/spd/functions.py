@@ -9,7 +9,7 @@ from scalefme.core.results import as_results
 from scalefme.data.columns import as_array
 from scalefme.data.hints import Array, Data, PathLike
 from scalefme.data.parameters import check_integer, check_number
-from scalefme.data.sources import Source, is_path
+from scalefme.data.sources import DataSource, is_path
 from scalefme.engine.execution import map_reduce
 from scalefme.engine.job import Job
 from scalefme.engine.tables import Table
@@ -23,7 +23,7 @@ from scalefme.spd.geometry.stack import Stack, View, check_shrinkage, open_stack
 from scalefme.spd.geometry.tangents import Flattener
 
 
-def _open(X: Any) -> tuple[Source, bool]:
+def _open(X: Any) -> tuple[DataSource, bool]:
     """A stack, and whether it stands for a single matrix."""
     single = not is_path(X) and len(X.shape if hasattr(X, "shape") else np.shape(X)) == 2
     return replace(open_stack(np.asarray(X)[None] if single else X), ids=None), single
@@ -74,14 +74,17 @@ def distance(
     2.0
     """
     invariant = metric_named(metric).invariant
-    (first, single), (second, other_single) = _open(A), _open(B)
-    shrinkage, names = check_shrinkage(shrinkage), ("A", "B")
+    (first, single) = _open(A)
+    (second, other_single) = _open(B)
+    shrinkage = check_shrinkage(shrinkage)
+    names = ("A", "B")
     if first.shape[1:] != second.shape[1:]:
         raise InputError(f"A's matrices have shape {first.shape[1:]}, and B's {second.shape[1:]}.")
     if first.shape[0] == 1 and not pairwise:
         first, second, names = second, first, ("B", "A")
     with Job(first.n_bytes + second.n_bytes, workdir) as job:
-        rows, others = first.rows(job).table, second.rows(job).table
+        rows = first.rows(job).table
+        others = second.rows(job).table
         whole = pairwise or len(others) == 1
         if not whole and len(rows) != len(others):
             raise InputError(
@@ -132,8 +135,10 @@ def mean(
     >>> scalefme.spd.mean(np.array([np.eye(2), 4 * np.eye(2)]), "airm").diagonal().round(6)
     array([2., 2.])
     """
-    invariant, source = metric_named(metric).invariant, open_stack(X)
-    tol, max_iter = check_number("tol", tol), check_integer("max_iter", max_iter, 1)
+    invariant = metric_named(metric).invariant
+    source = open_stack(X)
+    tol = check_number("tol", tol)
+    max_iter = check_integer("max_iter", max_iter, 1)
     shrinkage = check_shrinkage(shrinkage)
     with Job(source.n_bytes, workdir) as job:
         stack = Stack.read(job, source.rows(job), shrinkage)

@@ -58,7 +58,9 @@ class Clusters:
 def lloyd(
     stack: Stack, view: View, metric: str, codes: Blocks, count: int, stop: Stopping
 ) -> Clusters:
-    inertia, fall, n_iter = np.inf, np.inf, 0
+    inertia = np.inf
+    fall = np.inf
+    n_iter = 0
     with stack.job.progress.step("cluster"):
         while fall > stop.tol and n_iter < stop.max_iter:
             used = map_reduce(_sizes, codes, count) > 0
@@ -68,7 +70,9 @@ def lloyd(
             assigned = map_blocks(_assign, stack.parts, view, shared, metric).cached()
             total, moved = map_reduce(_tally, assigned, codes)
             fall = (inertia - total) / total if moved and total else 0
-            codes, inertia, n_iter = assigned["labels"], total, n_iter + 1
+            codes = assigned["labels"]
+            inertia = total
+            n_iter = n_iter + 1
             report_iteration(n_iter, fall)
     warn_unless_converged("k-means", n_iter, fall, stop.tol)
     return Clusters(codes, centers, float(inertia), n_iter)

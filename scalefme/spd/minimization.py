@@ -40,7 +40,8 @@ def _objective(stack: Stack, view: View, metric: str) -> Objective:
             return materialize(scratch, stack.rows.table.map(_flattener(view, metric).table).blocks)
 
     side = stack.space.rank
-    table, dtype = stack.job.stage("logarithms", write), np.dtype(np.float64)
+    table = stack.job.stage("logarithms", write)
+    dtype = np.dtype(np.float64)
     rows = replace(stack.rows, table=table, n_features=side, dtype=dtype, row_bytes=8 * side**2)
     as_they_are = Space(np.ones(side), np.zeros((side, 0)), shrinkage=0, symmetrize=False)
     parts = partition_rows(stack.job, rows, stack.bounds)
@@ -78,7 +79,8 @@ def supervised_problem(
 
 
 def unsupervised_problem(stack: Stack, view: View, metric: str) -> tuple[Objective, np.ndarray]:
-    job, flatten = stack.job, _flattener(view, metric)
+    job = stack.job
+    flatten = _flattener(view, metric)
     mean = job.step("mean", frechet_means, stack, view, metric)[0]
     center = flatten.of_viewed(mean)
     scatter = job.step("start", scatter_about, stack, flatten, center)
@@ -112,7 +114,8 @@ def minimize(
     job: Job, objective: Objective, W: np.ndarray, solver: str, stopping: Stopping
 ) -> Iterate:
     """From W, or from a stopped job's last step. The state is so small that each is recorded."""
-    now, scratch = job.recall("solve"), job.space("solve")
+    now = job.recall("solve")
+    scratch = job.space("solve")
     if now:
         logger.warning(f"solve: resumed from the workdir at iteration {len(now.costs) - 1}")
     with job.progress.step("solve"):

@@ -40,12 +40,15 @@ def count_votes(
 
     `table` and `fitted` hold the matrices "Z" and, if they are screened, their "points".
     """
-    distance, count = metric_named(metric), len(table["Z"])
+    distance = metric_named(metric)
+    count = len(table["Z"])
     queries = distance.lift(table["Z"])
-    squares, codes = np.full((count, k), np.inf), np.zeros((count, k), np.int32)
+    squares = np.full((count, k), np.inf)
+    codes = np.zeros((count, k), np.int32)
     for shard in fitted:
         base = shard.read()
-        lifted, width = distance.lift(base["Z"]), len(base["Z"])
+        lifted = distance.lift(base["Z"])
+        width = len(base["Z"])
         ids = np.broadcast_to(np.arange(width), (count, width))
         if "points" in base:
             width = min(width, max(_LEAST_CANDIDATES, _CANDIDATES_A_NEIGHBOR * k))
@@ -55,7 +58,8 @@ def count_votes(
                 found = distance.paired(take(queries, (at, None)), take(lifted, ids[at]))
             else:
                 found = distance.pairwise(take(queries, at), lifted)
-            found, classes = np.hstack([squares[at], found]), base["code"][ids[at]]
+            found = np.hstack([squares[at], found])
+            classes = base["code"][ids[at]]
             best = np.argsort(found, axis=1, kind="stable")[:, :k]
             squares[at] = np.take_along_axis(found, best, 1)
             codes[at] = np.take_along_axis(np.hstack([codes[at], classes]), best, 1)
@@ -71,7 +75,8 @@ def described(Z: np.ndarray, whitening: np.ndarray | None, metric: str) -> Table
 
 
 def labelled_matrices(table: Table, view: View, whitening: np.ndarray | None, metric: str) -> Table:
-    X, codes = table["X"], table["code"]
+    X = table["X"]
+    codes = table["code"]
     parts = []
     for at in batches(len(X), X[0].size):
         kept = described(view(X[at]), whitening, metric) | {"code": codes[at]}
@@ -88,7 +93,8 @@ def _votes_table(votes: np.ndarray, classes: np.ndarray | None) -> Table:
 
 def vote(job: Job, rows: Rows, state: State, n_classes: int, classes: np.ndarray | None) -> Blocks:
     """New matrices' "labels" and "confidence" or, without `classes`, each class's share."""
-    view, metric = View.from_state(state), state["metric"]
+    view = View.from_state(state)
+    metric = state["metric"]
     fitted = side_by_side(*(as_table(state[n], n) for n in ("Z", "points", "code") if n in state))
     bounds = job.resources.shard_bounds(len(fitted), 16 * view.basis.shape[1] ** 2)
     shards = job.readable_by_workers(fitted.recut(bounds)).shards

@@ -23,7 +23,8 @@ def project(
     part: list, space: Space, P: np.ndarray, form: Form, scratch: Scratch
 ) -> tuple[Shard, list[Shard]]:
     """The features, and X P by batches. The gradient needs only that of X."""
-    features, products = [], []
+    features = []
+    products = []
     for _, X in stack_batches(part):
         products.append(times(space.clean(X), P))
         features.append(form.features(products[-1], P))
@@ -41,11 +42,14 @@ def edge_terms(
     G += other_ends
     for others, edges in halo_slices(halo, links):
         shared_cost, derivative, _ = form.compare(own, others, edges)
-        cost, G = cost + shared_cost / 2, G + derivative
-    start, shares = 0, []
+        cost = cost + shared_cost / 2
+        G = G + derivative
+    start = 0
+    shares = []
     for shard in projected[1]:
         XP = shard.read()["XP"]
-        at, start = slice(start, start + len(XP)), start + len(XP)
+        at = slice(start, start + len(XP))
+        start = start + len(XP)
         shares.append(form.total(XP, own[at], G[at]))
     return cost, np.sum(shares, axis=0)
 
@@ -55,12 +59,15 @@ def variance_terms(
 ) -> tuple[float, Any]:
     """Every matrix has one edge, of weight -1, to the mean M."""
     center = form.features(MP[None], P)
-    cost, total, of_center = 0.0, 0, np.zeros_like(center)
+    cost = 0.0
+    total = 0
+    of_center = np.zeros_like(center)
     for _, X in stack_batches(part):
         XP = times(space.clean(X), P)
         own = form.features(XP, P)
         own_cost, G, G_center = form.compare(own, center, sparse.csc_array(-np.ones((len(X), 1))))
-        cost, of_center = cost + own_cost, of_center + G_center
+        cost = cost + own_cost
+        of_center = of_center + G_center
         total += form.total(XP, own, G)  # type: ignore[assignment]
     return cost, total + form.total(MP[None], center, of_center)
 
@@ -76,7 +83,8 @@ class Objective:
     mean: np.ndarray | None = None  # in the stack's own coordinates
 
     def _sum(self, W: np.ndarray, form: Form) -> tuple[float, np.ndarray]:
-        stack, P = self.stack, self.basis @ W
+        stack = self.stack
+        P = self.basis @ W
         if self.links is None:
             return map_reduce(variance_terms, stack.parts, stack.space, P, self.mean @ P, form)
         scratch = stack.job.scratch.child(uuid.uuid4().hex)

@@ -99,7 +99,8 @@ class SPDReduction(TransformerMixin, MatrixEstimator):
         solver = check_choice("solver", self.solver, "auto", "lbfgs", "cg", "eigen")
         if solver == "eigen" and self.metric not in QUADRATIC_METRICS:
             raise InputError(f'solver="eigen" needs the metric {" or ".join(QUADRATIC_METRICS)}.')
-        k, m = check_neighbors("n_within", self.n_within), self.n_components
+        k = check_neighbors("n_within", self.n_within)
+        m = self.n_components
         return Reduction(
             m if m is None else check_integer("n_components", m, 1),
             self.supervised,

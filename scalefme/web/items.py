@@ -7,7 +7,7 @@ import math
 import numpy as np
 
 from scalefme.data.items import MOST_NUMBERS, number_text, shown_numbers
-from scalefme.data.sources import Source
+from scalefme.data.sources import DataSource
 from scalefme.data.texts import are_pictures, is_prose
 from scalefme.engine.resources import Resources
 from scalefme.engine.tables import dense
@@ -22,7 +22,7 @@ _LONGEST_FIELD = 300
 _LISTED_FIELDS = 6
 
 
-def _pixels(source: Source, shape: tuple[int, ...]) -> np.ndarray:
+def _pixels(source: DataSource, shape: tuple[int, ...]) -> np.ndarray:
     """Return the rows as pictures of bytes, scaled by the range of the first shard."""
     if source.shape[1] != math.prod(shape):
         raise InputError(
@@ -38,14 +38,14 @@ def _pixels(source: Source, shape: tuple[int, ...]) -> np.ndarray:
     return pixels.reshape(-1, *(shape if is_coloured else shape[:2]))
 
 
-def _texts(source: Source) -> dict[str, list[str]]:
+def _texts(source: DataSource) -> dict[str, list[str]]:
     raw = source.raw
     if not raw.texts:
         return {}
     return dict(zip(raw.names, raw.texts.read().T.tolist(), strict=True))
 
 
-def _numbers(source: Source) -> list[tuple[str, np.ndarray]]:
+def _numbers(source: DataSource) -> list[tuple[str, np.ndarray]]:
     """Return the columns of numbers that are worth showing, each with its name."""
     names, table = shown_numbers(source)
     if not table:
@@ -70,7 +70,7 @@ def _prose_column(texts: dict[str, list[str]], has_numbers: bool, taken: str | N
 class Items:
     """The ids and the content of all rows. With a `shape`, a row's numbers are a picture."""
 
-    def __init__(self, source: Source, shape: tuple[int, ...] | None) -> None:
+    def __init__(self, source: DataSource, shape: tuple[int, ...] | None) -> None:
         count = source.shape[0]
         if count > MOST_ROWS:
             raise InputError(

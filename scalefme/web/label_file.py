@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from scalefme.data.messages import listed
-from scalefme.data.sources import Source
+from scalefme.data.sources import DataSource
 from scalefme.engine.storage.locks import lock_file
 from scalefme.errors import InputError, StorageError
 from scalefme.io.readers.tables.label_files import label_columns, open_label_table, read_label_file
@@ -66,7 +66,7 @@ class LabelFile:
     never edits it, so another thread may keep reading the one that it has.
     """
 
-    def __init__(self, path: str, source: Source, ids: list[str]) -> None:
+    def __init__(self, path: str, source: DataSource, ids: list[str]) -> None:
         self.path = path
         self._file = Path(os.path.realpath(path))
         self._source = source
@@ -142,7 +142,7 @@ class LabelFile:
 
 
 @contextmanager
-def locked_label_file(path: str, source: Source, ids: list[str]) -> Iterator[LabelFile]:
+def locked_label_file(path: str, source: DataSource, ids: list[str]) -> Iterator[LabelFile]:
     """Open the file of labels, which need not exist yet, and keep other servers away from it."""
     if "://" in path or not path.lower().endswith((".csv", ".tsv")):
         raise InputError(f"The labels must be a local .csv or .tsv file; got {path}.")

@@ -7,7 +7,7 @@ import click
 import numpy as np
 
 from scalefme import FME, knn_graph
-from scripts import suite
+from scripts import labellings, suite
 from scripts.benchmarks.common import (
     graph_learning,
     header,
@@ -18,6 +18,10 @@ from scripts.datasets import FOLDER, accuracy, draw_labels, load
 
 PEERS = ["Poisson", "Laplace", "Logistic"]
 COUNTS = (1, 3, 10)
+
+
+def draw_at_random(truth, per_class, seed):
+    return labellings.at_random(truth, per_class * (truth.max() + 1), seed)
 
 
 def one_draw(X, truth, graph, S, y):
@@ -71,7 +75,7 @@ def main():
 def wide(random, draws):
     """The twenty problems and the steep tails, with how honest the estimates are."""
     header("Problem", "FME", *PEERS, "Lead over the best")
-    draw, tables = suite.draw_at_random if random else draw_labels, {}
+    draw, tables = draw_at_random if random else draw_labels, {}
     groups = {"fitted": suite.FITTED, "held out": suite.HELD_OUT, "steep": suite.STEEP}
     for name in (name for names in groups.values() for name in names):
         tables[name] = compare(*suite.problem(name), draws=draws, draw=draw)

@@ -11,21 +11,13 @@ from sklearn.ensemble import RandomForestClassifier
 from sklearn.preprocessing import quantile_transform, scale
 
 from scalefme import FME, open_dataset
-from scalefme.engine.job import RunOptions
 from scalefme.engine.resources import local_threads
 from scalefme.prepare import encoding
 from scalefme.prepare.models import Model
-from scalefme.prepare.recipe import Request
-from scalefme.prepare.steps import prepared_job
 from scripts.benchmarks.common import header, logistic_regression, row, timed
-from scripts.datasets import FOLDER, accuracy, draw_labels, load
+from scripts.datasets import FOLDER, accuracy, draw_labels, features, load
 
 TABLES = {"penguins": "Species", "titanic": "survived", "segment": "class", "spambase": "class"}
-
-
-def features(source, **request):
-    with prepared_job(source, None, Request(**request), RunOptions()) as (job, prepared):
-        return prepared.rows(job).table.read()["X"]
 
 
 def by_fme(X, y):

@@ -11,6 +11,7 @@ import pytest
 from distributed import Client, LocalCluster, Security
 
 import scalefme
+from scalefme import __version__
 from scalefme.engine import progress
 from tests.processes import call, running
 from tests.samples import blobs, store
@@ -111,7 +112,7 @@ def test_a_lost_scheduler_is_no_mistake(command, monkeypatch):
     ("source", "has"),
     [
         ("raise ImportError", "no scalefme"),
-        ("__version__ = '0.1.0'", "scalefme 0.1.0"),
+        (f"__version__ = '{__version__}'", f"scalefme {__version__}"),
         ("__version__ = '0.0'", "scalefme 0.0"),
     ],
 )

@@ -57,7 +57,9 @@ def answer_half_of_the_sheet():
 
 def run_examples(name, command, scheduler):
     outcome = Outcome(command)
-    outcome.names.update(ask=ask, print=lambda *values: outcome.printed.append(values))
+    outcome.names.update(
+        __name__="__main__", ask=ask, print=lambda *values: outcome.printed.append(values)
+    )
     for language, code in blocks(name, "python", "sh"):
         if language == "python":
             exec(code.replace("tcp://scheduler:8786", scheduler), outcome.names)
@@ -253,6 +255,15 @@ def check_labelling(outcome):
     assert_report_of(scalefme.load("result.zarr"))
     check_the_audit(outcome)
     check_the_new_rows()
+
+
+@checks("development.md")
+def check_development(outcome):
+    (weights,), (score,) = outcome.printed
+    assert sum(weights.values()) == pytest.approx(1)
+    assert 0.02 < weights["nearest mean"] < 0.9
+    assert score > 0.9
+    assert "model/scores.base.predictors.0.means" in zarr.open_group("wine.zarr", mode="r")
 
 
 @checks("preparing.md")

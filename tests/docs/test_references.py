@@ -143,3 +143,9 @@ def test_the_readme_names_the_python_and_the_extras_of_the_package():
 )
 def test_the_numbers_are_those_of_the_code(name, claim):
     assert f" {claim}" in prose(name)
+
+
+def test_the_changelog_begins_with_this_version():
+    versions = re.findall(r"^## (.*)", (ROOT / "CHANGELOG.md").read_text(), re.MULTILINE)
+    assert versions[0] == scalefme.__version__ and len(set(versions)) == len(versions)
+    assert f"\nversion: {versions[0]}\n" in (ROOT / "CITATION.cff").read_text()

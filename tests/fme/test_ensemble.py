@@ -10,7 +10,8 @@ from sklearn.model_selection import LeaveOneOut, cross_val_score
 from sklearn.neighbors import KNeighborsClassifier
 
 from scalefme import FME, knn_graph
-from scalefme.fme.tuning.logistic import fit_logistic
+from scalefme.core.storable import flatten
+from scalefme.fme.sources.logistic import fit_logistic
 from scripts import suite
 from scripts.datasets import FOLDER, accuracy, draw_labels
 from tests.oracles import assert_close
@@ -119,8 +120,8 @@ def test_new_rows_on_curved_data(anywhere, out_of_sample):
 
 
 def test_the_model_does_not_grow_with_the_rows():
-    state = FME().fit(*blobs(30_000)[:2])._state
-    assert 3500 < max(len(value) for value in state.values() if np.ndim(value)) < 4500
+    _, arrays = flatten(FME().fit(*blobs(30_000)[:2])._model)
+    assert 3500 < max(map(len, arrays.values())) < 4500
 
 
 def test_classes_that_collapse_for_want_of_labels_are_pointed_out():

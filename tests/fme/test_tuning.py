@@ -5,9 +5,9 @@ import pytest
 from sklearn.datasets import load_digits, make_blobs
 
 from scalefme import FME, GFHF, LGC, LapRLS, knn_graph
-from scalefme.fme.decision import rules
-from scalefme.fme.tuning.leave_one_out import LeaveOneOut, Setting
-from scalefme.fme.tuning.sample import Sample
+from scalefme.fme import rules
+from scalefme.fme.training.leave_one_out import LeaveOneOut, Setting
+from scalefme.fme.training.sample import Sample
 from scripts.datasets import accuracy, draw_labels
 from tests import oracles
 from tests.oracles import assert_close
@@ -30,7 +30,7 @@ def test_leave_one_out_equals_refitting(make, beta, normalized, everywhere):
     order = np.argsort(y >= 0, kind="stable")
     X, y = X[order], y[order]
     S = knn_graph(X).to_scipy()
-    solver = LeaveOneOut(Sample(X, S, y, np.arange(3), order, 1.0), normalized, everywhere)
+    solver = LeaveOneOut(Sample(X, S, y, np.arange(3), order, 1.0, 3), normalized, everywhere)
     (trial,) = solver.trials([Setting(beta, 1e-3, 2.0)])
     ridge = 1e-3 * len(y) * oracles.dense(X).var(axis=0).sum()
     A = oracles.laplacian(S, normalized) + oracles.flexible_term(X, beta * ridge, 1 / ridge)

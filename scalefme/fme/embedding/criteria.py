@@ -44,11 +44,13 @@ class Criterion(ABC):
 
     @property
     def uses_graph(self) -> bool:
+        """Whether the fit must build a graph."""
         return True
 
     def count(self, wanted: int | None, data: Input) -> int:
         """How many components to find."""
-        n_rows, n_features = len(data.rows), data.rows.n_features
+        n_rows = len(data.rows)
+        n_features = data.rows.n_features
         if self.linear:
             limit = f"{n_rows} samples of {n_features} feature(s)"
             return _checked_count(wanted, 2, min(n_rows - 1, n_features), limit, data)
@@ -61,7 +63,8 @@ class Criterion(ABC):
     @abstractmethod
     def solve(
         self, job: Job, problem: Problem, labels: PlacedLabels, count: int, stop: Stopping
-    ) -> Solution: ...
+    ) -> Solution:
+        """The embedding in `count` components, and its linear map."""
 
 
 def _checked_count(wanted: int | None, default: int, most: int, limit: str, data: Input) -> int:
@@ -120,14 +123,17 @@ class FlexibleEmbedding(Criterion):
         if self.constraint is None:
             return None
         check_size(self.constraint.shape[0], "constraint", problem.n_rows)
-        rows, bounds = problem.graph.lists.select("row").read()["row"], problem.layout.bounds
+        rows = problem.graph.lists.select("row").read()["row"]
+        bounds = problem.layout.bounds
         ordered = Sharded.of({"S": self.constraint[rows][:, rows]}).recut(bounds)
         return GraphMatrix.partition(job.readable_by_workers(ordered), bounds, laplacian=True)
 
     def solve(
         self, job: Job, problem: Problem, labels: PlacedLabels, count: int, stop: Stopping
     ) -> Solution:
-        M, V = problem.laplacian, self._constraint_laplacian(job, problem)
+        """The lowest eigenvectors of M + beta (H - P), and their regression on X."""
+        M = problem.laplacian
+        V = self._constraint_laplacian(job, problem)
         gamma = self.gamma or 1 / (constants.RIDGE * problem.scatter)
         beta = constants.FMEU_BETA * M.mean_degree if self.mu is None else self.mu * gamma
         F, attributes = lowest_eigenvectors(
@@ -152,6 +158,7 @@ class Eigenmap(Criterion):
     def solve(
         self, job: Job, problem: Problem, labels: PlacedLabels, count: int, stop: Stopping
     ) -> Solution:
+        """The eigenvectors themselves or, if `linear`, the best ones among maps of X."""
         M = problem.laplacian
         if self.lle:
             _require_lists(problem, "lle")
@@ -162,7 +169,8 @@ class Eigenmap(Criterion):
             )
             coefficients = _regress(job, problem, F, self.ridge, stop.tol)
             return Solution(F, coefficients, linear_values(job, problem, coefficients), attributes)
-        degrees, size = M.parts["degree"], M.mean_degree
+        degrees = M.parts["degree"]
+        size = M.mean_degree
         weights = degrees if self.by_degree else fuse_blocks(np.ones_like, degrees)
         ridge = _least_ridge(problem, self.ridge, size, problem.n_rows)
         values, coefficients, n_iter = project(
@@ -180,11 +188,13 @@ class Isomap(Criterion):
     linear: bool = False
 
     def width(self, count: int, n_rows: int) -> int:
+        """One column of path lengths for each landmark."""
         return count_landmarks(n_rows, count)
 
     def solve(
         self, job: Job, problem: Problem, labels: PlacedLabels, count: int, stop: Stopping
     ) -> Solution:
+        """The scaling itself or, if `linear`, its regression on X."""
         _require_lists(problem, "isomap")
         F, attributes = isomap(job, problem, count)
         coefficients = _regress(job, problem, F, self.ridge, stop.tol)
@@ -201,11 +211,13 @@ class PrincipalComponents(Criterion):
 
     @property
     def uses_graph(self) -> bool:
+        """PCA needs none."""
         return False
 
     def solve(
         self, job: Job, problem: Problem, labels: PlacedLabels, count: int, stop: Stopping
     ) -> Solution:
+        """The axes of the largest variance."""
         values, axes, n_iter = principal_axes(job, problem, count, stop)
         return _linear_solution(job, problem, axes, {"eigenvalues_": values, "n_iter_": n_iter})
 
@@ -222,26 +234,33 @@ class Discriminant(Criterion):
 
     @property
     def uses_graph(self) -> bool:
+        """LDA needs none."""
         return self.smoothness != 0
 
     def count(self, wanted: int | None, data: Input) -> int:
-        n_classes, n_features = len(data.labels.classes), data.rows.n_features
-        most, limit = (
-            min(n_classes - 1, n_features),
-            f"{n_classes} classes and {n_features} feature(s)",
-        )
+        """By default, as many components as the classes' means span."""
+        n_classes = len(data.labels.classes)
+        n_features = data.rows.n_features
+        most = min(n_classes - 1, n_features)
+        limit = f"{n_classes} classes and {n_features} feature(s)"
         return _checked_count(wanted, min(most, MOST_COMPONENTS), most, limit, data)
 
     def solve(
         self, job: Job, problem: Problem, labels: PlacedLabels, count: int, stop: Stopping
     ) -> Solution:
-        n_labels, ridge, smoothness = int(labels.counts.sum()), self.ridge, self.smoothness
-        labelled, size = fuse_blocks(label_weights, labels.codes, 1.0), n_labels / problem.n_rows
-        A, V = total_scatter(labelled), between_class_scatter(labels)
+        """The maps that part the classes' means most."""
+        n_labels = int(labels.counts.sum())
+        ridge = self.ridge
+        smoothness = self.smoothness
+        labelled = fuse_blocks(label_weights, labels.codes, 1.0)
+        size = n_labels / problem.n_rows
+        A = total_scatter(labelled)
+        V = between_class_scatter(labels)
         if self.uses_graph:
             M = problem.laplacian
             smoothness = smoothness or constants.SDA_SMOOTHNESS * size / M.mean_degree
-            A, size = plus(A, smoothness, M.multiply), size + smoothness * M.mean_degree
+            A = plus(A, smoothness, M.multiply)
+            size = size + smoothness * M.mean_degree
             ridge = constants.SDA_RIDGE * size * problem.scatter if ridge is None else ridge
         ridge = _least_ridge(problem, ridge, size, n_labels)
         values, W, n_iter = project(job, problem, A, V, count, stop, ridge=ridge, size=size)

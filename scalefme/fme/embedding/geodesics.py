@@ -19,6 +19,7 @@ _LANDMARKS = 128
 
 
 def count_landmarks(n_rows: int, n_components: int) -> int:
+    """How many rows the path lengths are measured to: all of a small problem."""
     return (
         n_rows if n_rows <= _ALL_LANDMARKS_UP_TO else min(n_rows, max(_LANDMARKS, 2 * n_components))
     )
@@ -42,7 +43,8 @@ def _start(rows: np.ndarray, landmarks: np.ndarray) -> Table:
 
 
 def _summarize(paths: np.ndarray, rows: np.ndarray, landmarks: np.ndarray) -> tuple:
-    between, ours = np.zeros((len(landmarks),) * 2), np.isin(rows, landmarks)
+    between = np.zeros((len(landmarks),) * 2)
+    ours = np.isin(rows, landmarks)
     between[np.searchsorted(landmarks, rows[ours])] = paths[ours] ** 2
     return between, (paths**2).sum(axis=0), np.isinf(paths[:, 0]).sum()
 
@@ -52,17 +54,19 @@ def _place(paths: np.ndarray, mean: np.ndarray, projection: np.ndarray) -> np.nd
 
 
 def isomap(job: Job, problem: Problem, n_components: int) -> tuple[Blocks, dict[str, object]]:
-    lists, n_rows, bounds = problem.graph.lists, problem.n_rows, problem.layout.bounds
+    """The embedding that keeps the shortest paths' lengths best, and its attributes."""
+    lists = problem.graph.lists
+    n_rows = problem.n_rows
+    bounds = problem.layout.bounds
     rng = np.random.default_rng(problem.seed)
     landmarks = np.sort(rng.choice(n_rows, count_landmarks(n_rows, n_components), replace=False))
     with job.progress.step("shortest paths"):
         edges = symmetrize(job.scratch, lists, _lengths, kind="binary")
-        matrix, rows = (
-            GraphMatrix.partition(edges, bounds, laplacian=True),
-            problem.layout.row_numbers,
-        )
+        matrix = GraphMatrix.partition(edges, bounds, laplacian=True)
+        rows = problem.layout.row_numbers
         checkpoints = Checkpoints(job, "shortest paths", bounds)
-        state, changed = map_blocks(_start, rows, landmarks), 1
+        state = map_blocks(_start, rows, landmarks)
+        changed = 1
         state, rounds = checkpoints.resume(state) or (state, 0)
         while changed:
             state = map_blocks(_settle, matrix.parts, state, matrix.halo(state["paths"]))

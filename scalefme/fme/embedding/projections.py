@@ -28,6 +28,7 @@ BATCH_COLUMNS = 32
 
 
 def weighted_sums(x: np.ndarray, weights: np.ndarray) -> tuple:
+    """The weighted sum of the rows, and the sum of the weights."""
     return weights @ x, weights.sum()
 
 
@@ -43,7 +44,8 @@ def total_scatter(weights: Blocks) -> RowOperator:
 
 
 def _class_sums(x: np.ndarray, codes: np.ndarray, n_classes: int) -> np.ndarray:
-    sums, labelled = np.zeros((n_classes, x.shape[1])), codes != UNLABELLED
+    sums = np.zeros((n_classes, x.shape[1]))
+    labelled = codes != UNLABELLED
     np.add.at(sums, codes[labelled], x[labelled])
     return sums
 
@@ -54,6 +56,7 @@ def _class_offsets(codes: np.ndarray, sums: np.ndarray, counts: np.ndarray) -> n
 
 
 def between_class_scatter(labels: PlacedLabels) -> RowOperator:
+    """The operator whose form is the scatter of the labelled classes' means."""
     codes, counts = labels.codes, labels.counts
     return lambda x: fuse_blocks(
         _class_offsets, codes, add_up(map_blocks(_class_sums, x, codes, len(counts))), counts
@@ -65,16 +68,19 @@ def _on_labelled(x: np.ndarray, codes: np.ndarray, weight: float) -> np.ndarray:
 
 
 def on_labelled(labels: PlacedLabels, weight: float) -> RowOperator:
+    """The diagonal operator with `weight` on the labelled rows."""
     return lambda x: fuse_blocks(_on_labelled, x, labels.codes, weight)
 
 
-def plus(first: RowOperator, cholesky: float, second: RowOperator) -> RowOperator:
-    return lambda x: fuse_blocks(add_multiple, first(x), second(x), cholesky)
+def plus(first: RowOperator, factor: float, second: RowOperator) -> RowOperator:
+    """`first` + `factor` `second`."""
+    return lambda x: fuse_blocks(add_multiple, first(x), second(x), factor)
 
 
 def _dense_forms(features: Features, operators: Sequence[RowOperator]) -> list[np.ndarray]:
     """Z'BZ for each operator B, exactly. Columns of Z go through it a batch at a time."""
-    batches, width = [], len(features.mean) + 1
+    batches = []
+    width = len(features.mean) + 1
     for start in range(0, width, BATCH_COLUMNS):
         picker = Node(np.eye, width, min(BATCH_COLUMNS, width - start), -start)
         columns = features.expand(picker).detached()
@@ -89,7 +95,8 @@ def _three(x: np.ndarray, Ax: np.ndarray, Vx: np.ndarray) -> Table:
 
 class _CoefficientPencil:
     def __init__(self, A: CoefficientSystem, V: CoefficientSystem) -> None:
-        self._A, self._V = A, V
+        self._A = A
+        self._V = V
 
     def apply(self, x: Blocks) -> Blocks:
         return map_blocks(_three, x, self._A.apply(x), self._V.apply(x))
@@ -125,7 +132,9 @@ def project(
         warn_unless_converged(
             "LOBPCG", spectrum.n_iter, spectrum.residual * stopping.tol, stopping.tol
         )
-        values, W, n_iter = spectrum.values, compute(*vectors)[0][:-1], spectrum.n_iter
+        values = spectrum.values
+        W = compute(*vectors)[0][:-1]
+        n_iter = spectrum.n_iter
     else:
         forms = job.step("quadratic forms", _dense_forms, problem.features, [A, V])
         A_form, V_form = (form[:-1, :-1] for form in forms)

@@ -33,7 +33,8 @@ def _local_grams(X: Matrix, ids: np.ndarray) -> np.ndarray:
     if not sparse.issparse(X):
         gaps = X[ids[:, 1:]].astype(np.float64) - X[ids[:, :1]]
         return gaps @ gaps.transpose(0, 2, 1)
-    count, k = len(ids), ids.shape[1] - 1
+    count = len(ids)
+    k = ids.shape[1] - 1
     gaps = X[ids[:, 1:].ravel()].astype(np.float64) - X[ids[:, 0].repeat(k)]
     every = (gaps @ gaps.T).toarray().reshape(count, k, count, k)
     return every[np.arange(count), :, np.arange(count)]
@@ -63,7 +64,9 @@ def _route_products(
 
 
 def reconstruction_matrix(job: Job, problem: Problem) -> GraphMatrix:
-    table, metric = problem.layout.rows.table, problem.settings.metric
+    """LLE's (I - R)'(I - R), where R rebuilds each row from its neighbours."""
+    table = problem.layout.rows.table
+    metric = problem.settings.metric
     lists = problem.graph.lists.recut(table.bounds)
 
     def build(scratch: Scratch) -> Sharded:

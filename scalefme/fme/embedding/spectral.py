@@ -45,7 +45,8 @@ class _RowPencil:
     def __init__(
         self, system: GraphSystem, weights: Blocks, constraint: GraphMatrix | None
     ) -> None:
-        self._system, self._constraint = system, constraint
+        self._system = system
+        self._constraint = constraint
         self._n_partitions = len(weights)
         self._total = map_reduce(np.sum, weights) or 1.0
         self._weights = system.unknown(weights, 1)
@@ -73,6 +74,7 @@ class _RowPencil:
 
 
 def largest_entries(vectors: np.ndarray) -> np.ndarray:
+    """Each column's entry of the largest magnitude."""
     return vectors[np.abs(vectors).argmax(axis=0), np.arange(vectors.shape[1])]
 
 
@@ -82,6 +84,7 @@ def signs(F: Blocks) -> np.ndarray:
 
 
 def check_found(found: int, wanted: int) -> None:
+    """Refuse a fit that found fewer components than were wanted."""
     if found < wanted:
         raise InputError(
             f"Too many components: n_components={wanted}, and this problem has only {found}."
@@ -91,6 +94,7 @@ def check_found(found: int, wanted: int) -> None:
 def solve_pencil(
     job: Job, problem: Problem, pencil: Pencil, start: Blocks, count: int, stopping: Stopping
 ) -> tuple[Blocks, Spectrum]:
+    """The `count` lowest eigenvectors, by LOBPCG with checkpoints."""
     with job.progress.step("solve"):
         checkpoints = Checkpoints(job, "solve", problem.layout.bounds)
         vectors, spectrum = lobpcg(
@@ -124,10 +128,12 @@ def lowest_eigenvectors(
 
     def solve(scratch: Scratch) -> tuple[Sharded, Spectrum]:
         system = flexible_system(job, problem, M, None, beta, ridge, stopping.tol)
-        weights, size = fuse_blocks(_degrees if by_degree else _ones, M.parts), block_size(count)
+        weights = fuse_blocks(_degrees if by_degree else _ones, M.parts)
+        size = block_size(count)
         bounds = problem.layout.bounds.tolist()
         rows = map_blocks(random_block, Blocks(bounds[:-1]), Blocks(bounds[1:]), size, problem.seed)
-        pencil, start = _RowPencil(system, weights, constraint), system.unknown(rows.pinned(), size)
+        pencil = _RowPencil(system, weights, constraint)
+        start = system.unknown(rows.pinned(), size)
         vectors, spectrum = solve_pencil(job, problem, pencil, start, count, stopping)
         F = Blocks(vectors.items[: len(M.parts)])
         F = fuse_blocks(named, "F", fuse_blocks(np.multiply, F, signs(F)))

@@ -92,13 +92,16 @@ class GraphOperator(System):
         resources: Resources,
         free: Blocks | bool = True,
     ) -> None:
-        self.matrix, self._shift, self._free = matrix, shift, free
+        self.matrix = matrix
+        self._shift = shift
+        self._free = free
         if matrix.kind == "general":
             self._invert = _by_chebyshev(matrix, shift)
         else:
             self._invert = _by_multigrid(matrix, shift, free, resources)
 
     def apply(self, x: Blocks) -> Blocks:
+        """K x."""
         return fuse_blocks(
             _multiply, self.matrix.parts, self._shift, self._free, x, self.matrix.halo(x)
         )
@@ -108,5 +111,6 @@ class GraphOperator(System):
         return self._invert(residual).detached()
 
     def precondition(self, residual: Blocks) -> Blocks:
+        """z, which is about K^-1 `residual`, and K z."""
         z = self.smooth(residual)
         return fuse_blocks(as_tuple, z, self.apply(z))

@@ -65,7 +65,8 @@ def _solve_batch(
     start: Blocks | None,
     stopping: Stopping,
 ) -> _Batch:
-    system, weights = equations.system(), equations.residual_weights
+    system = equations.system()
+    weights = equations.residual_weights
     with job.progress.step("solve"):
         solved = pcg(
             system,
@@ -117,10 +118,12 @@ def _solve(
 
 
 def label_weights(codes: np.ndarray, weight: float, everywhere: bool = False) -> np.ndarray:
+    """The diagonal of U."""
     return weight * ((codes != UNLABELLED) | everywhere)
 
 
 def weighted_targets(codes: np.ndarray, columns: range, weight: float) -> np.ndarray:
+    """Those columns of U Y."""
     return weight * one_hot(codes, columns)
 
 
@@ -166,7 +169,8 @@ def propagate_clamped(
     job: Job, problem: Problem, labels: PlacedLabels, stopping: Stopping, ridge: float
 ) -> Solution:
     """M F = 0 on the unlabelled rows, and F = Y on the others."""
-    M, free = problem.laplacian, fuse_blocks(np.equal, labels.codes, UNLABELLED)
+    M = problem.laplacian
+    free = fuse_blocks(np.equal, labels.codes, UNLABELLED)
     targets = partial(map_blocks, one_hot, labels.codes)
     equations = _Equations(
         (),

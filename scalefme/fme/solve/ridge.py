@@ -16,6 +16,7 @@ _WIDE_ITERATIONS = 5000
 
 
 def penalty(n_features: int, ridge: float) -> np.ndarray:
+    """The diagonal that the ridge adds to Z'Z. The constant gets none."""
     return np.append(np.full(n_features, ridge), 0)
 
 
@@ -32,11 +33,13 @@ def cholesky(matrix: np.ndarray) -> np.ndarray:
 
 
 def cholesky_solve(lower: np.ndarray, rhs: np.ndarray) -> np.ndarray:
+    """Solve a system from its lower Cholesky factor."""
     # The transpose is in LAPACK's order, and so is not copied.
     return linalg.cho_solve((lower.T, False), rhs, check_finite=False)
 
 
 def ridge_factor(problem: Problem, ridge: float) -> np.ndarray:
+    """The lower Cholesky factor of G."""
     assert problem.gram is not None
     return cholesky(problem.gram + np.diag(penalty(problem.n_features, ridge)))
 
@@ -64,20 +67,25 @@ class CoefficientSystem(System):
         size: float,
     ) -> None:
         """`size` is a typical eigenvalue of B."""
-        self._features, self._ridge, self._between = problem.features, ridge, between
+        self._features = problem.features
+        self._ridge = ridge
+        self._between = between
         diagonal = ridge_diagonal(problem, ridge, size)
         self.diagonal: Inline = job.share({"diagonal": diagonal})["diagonal"]
 
     def apply(self, x: Blocks) -> Blocks:
+        """The product, in two passes over X."""
         (coefficients,) = x.detached()
         rows = self._between(self._features.expand(coefficients).detached())
         return Blocks([Node(_add_penalty, self._features.reduce(rows), coefficients, self._ridge)])
 
     def precondition(self, residual: Blocks) -> Blocks:
+        """z, the residual over the diagonal, and its product."""
         z = map_blocks(np.divide, residual, self.diagonal)
         return map_blocks(as_tuple, z, self.apply(z))
 
     def solve(self, moments: Node, tol: float) -> tuple[np.ndarray, int]:
+        """The coefficients for the right-hand side `moments`, and PCG's iterations."""
         weights = Blocks([Inline(_inverse_root, self.diagonal)])
         rhs = Blocks([moments]).pinned().cached()
         solution = pcg(self, rhs, tol=tol, max_iter=_WIDE_ITERATIONS, weights=weights)

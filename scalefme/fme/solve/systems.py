@@ -14,9 +14,9 @@ from scalefme.engine.execution import compute, map_reduce
 from scalefme.engine.job import Job
 from scalefme.engine.tables import Table, add_multiple, hstack
 from scalefme.engine.tasks import Blocks, Inline, Node, as_tuple, fuse_blocks, map_blocks
-from scalefme.fme.dirichlet import sampled_dirichlet_form
 from scalefme.fme.features import scaling_of, scatter
 from scalefme.fme.problem import Problem, remember
+from scalefme.fme.solve.dirichlet import sampled_dirichlet_form
 from scalefme.fme.solve.graph_operator import GraphOperator
 from scalefme.fme.solve.ridge import cholesky, cholesky_solve, penalty, ridge_diagonal, ridge_factor
 from scalefme.solvers.pcg import System
@@ -31,18 +31,17 @@ class GraphSystem(System):
     def __init__(
         self, problem: Problem, graph_operator: GraphOperator, beta: float, ridge: float
     ) -> None:
-        self.problem, self.graph_operator, self.beta, self.ridge = (
-            problem,
-            graph_operator,
-            beta,
-            ridge,
-        )
+        self.problem = problem
+        self.graph_operator = graph_operator
+        self.beta = beta
+        self.ridge = ridge
 
     def unknown(self, F: Blocks, n_columns: int) -> Blocks:
         """`F`, with zeros for whatever else the unknown holds."""
         return F
 
     def weights(self, row_weights: Blocks) -> Blocks:
+        """The weight of each block of the residual, from those of the rows."""
         return row_weights
 
     def constant(self) -> Blocks:
@@ -54,9 +53,11 @@ class GraphSystem(System):
         return None
 
     def apply(self, x: Blocks) -> Blocks:
+        """A x."""
         return self.graph_operator.apply(x)
 
     def precondition(self, residual: Blocks) -> Blocks:
+        """z, which is about A^-1 `residual`, and A z."""
         return self.graph_operator.precondition(residual)
 
 
@@ -121,7 +122,9 @@ class NarrowSystem(GraphSystem):
         )
 
     def _linear_factors(self, job: Job, ridge_lower: np.ndarray, U: Blocks | None) -> Table:
-        problem, features, matrix = self.problem, self.problem.features, self.graph_operator.matrix
+        problem = self.problem
+        features = self.problem.features
+        matrix = self.graph_operator.matrix
         estimate = partial(sampled_dirichlet_form, features, matrix)
         model = remember(job, problem.memo, "Dirichlet form", estimate, matrix.kind)
         if U is not None:
@@ -149,32 +152,39 @@ class NarrowSystem(GraphSystem):
         )
 
     def apply(self, x: Blocks) -> Blocks:
+        """K x, less beta times the regression of x on the features."""
         return fuse_blocks(
             add_multiple, self.graph_operator.apply(x), self._fit(x, self._checked_in), -self.beta
         )
 
     def precondition(self, residual: Blocks) -> Blocks:
+        """z, which is about A^-1 `residual`, and A z."""
         if self.is_rough:
             return self.graph_operator.precondition(residual)
-        features, smoothed = self.problem.features, self.graph_operator.smooth(residual)
+        features = self.problem.features
+        smoothed = self.graph_operator.smooth(residual)
         if self._two_terms:
             moments = features.reduce(fuse_blocks(hstack, residual, smoothed), self._dtype)
             expanded = features.expand(
                 Node(_two_term_coefficients, moments, self._small).replicated(), self._dtype
             )
             both = map_blocks(_add_linear_term, smoothed, expanded)
-            z, fitted = both[0], both[1]
+            z = both[0]
+            fitted = both[1]
         else:
-            z, fitted = smoothed, self._fit(smoothed, self._dtype)
+            z = smoothed
+            fitted = self._fit(smoothed, self._dtype)
         return fuse_blocks(
             as_tuple, z, fuse_blocks(add_multiple, self.graph_operator.apply(z), fitted, -self.beta)
         )
 
     def raise_precision(self) -> bool:
+        """Drop one shortcut of the products. False if none is left."""
         if self.is_rough:
             self.is_rough = False
             return True
-        was_single, self._dtype = self._dtype is np.float32, np.float64
+        was_single = self._dtype is np.float32
+        self._dtype = np.float64
         return was_single
 
 
@@ -223,18 +233,22 @@ class WideSystem(GraphSystem):
         return Blocks([*rows, block])
 
     def unknown(self, F: Blocks, n_columns: int) -> Blocks:
+        """`F`, followed by zeros for w."""
         return self._append(F, Node(np.zeros, (len(self._scale), n_columns)))
 
     def weights(self, row_weights: Blocks) -> Blocks:
+        """The rows' weights, and none for w."""
         return Blocks([*row_weights, None])
 
     def constant(self) -> Blocks:
+        """F at all ones, and the w that gives it."""
         return Blocks([*super().constant(), Inline(_constant_coefficients, self._small)])
 
     def _coefficients(self, x: Blocks) -> Node:
         return Node(np.multiply, x.items[-1], self._small["scale"])
 
     def solved_coefficients(self, x: Blocks) -> np.ndarray:
+        """w, in the units of X."""
         return compute(self._coefficients(x))[0]
 
     def _product(self, F: Blocks, w: Node, fitted: Blocks) -> Blocks:
@@ -245,11 +259,14 @@ class WideSystem(GraphSystem):
         )
 
     def apply(self, x: Blocks) -> Blocks:
+        """The block matrix times x."""
         w = self._coefficients(x)
         return self._product(Blocks(x.items[:-1]), w, self.problem.features.expand(w).detached())
 
     def precondition(self, residual: Blocks) -> Blocks:
-        features, smooth = self.problem.features, self.graph_operator.smooth
+        """z from the block factorisation, and the matrix times z."""
+        features = self.problem.features
+        smooth = self.graph_operator.smooth
         smoothed = smooth(Blocks(residual.items[:-1]))
         w = Node(
             _schur_step, features.reduce(smoothed), residual.items[-1], self._small, self.beta

@@ -9,17 +9,20 @@ from scalefme.engine.tables import Table
 
 
 def _marked(count: int, rows: np.ndarray, codes: np.ndarray, names: np.ndarray) -> Table:
-    suspect, suggested = np.zeros(count, bool), np.full(count, -1)
-    suspect[rows], suggested[rows] = True, codes
+    suspect = np.zeros(count, bool)
+    suggested = np.full(count, -1)
+    suspect[rows] = True
+    suggested[rows] = codes
     return {"suspect": suspect, "suggested_label": names[suggested]}
 
 
 def suspect_columns(
-    like: Sharded, rows: np.ndarray, codes: np.ndarray | None, classes: np.ndarray
+    like: Sharded, rows: np.ndarray, codes: np.ndarray, classes: np.ndarray
 ) -> Results:
     """Whether each row's given label is suspect, and the class that the model would choose."""
-    order, names = np.argsort(rows), with_blank(classes)
-    codes = np.full(len(rows), -1) if codes is None else codes[order]
+    order = np.argsort(rows)
+    names = with_blank(classes)
+    codes = codes[order]
     parts = zip(
         np.diff(like.bounds),
         split_rows(rows[order], like.bounds),
@@ -43,7 +46,8 @@ def blank_below_confidence(
     results: Results, classes: np.ndarray, least: float
 ) -> tuple[Results, int]:
     """With a blank label wherever the confidence is below `least`, and how many those are."""
-    confidence, blank = as_table(results["confidence"], "confidence"), with_blank(classes)[-1:]
+    confidence = as_table(results["confidence"], "confidence")
+    blank = with_blank(classes)[-1:]
     count = sum(int((shard.read()["confidence"] < least).sum()) for shard in confidence.shards)
     table = side_by_side(as_table(results["labels"], "labels"), confidence).map(
         _if_confident, least, blank

@@ -169,7 +169,8 @@ def _into_h5ad(path: str, local: str, model: object, key: str, overwrite: bool) 
 
 def _groups_around(url: str) -> list[str]:
     """The store and each group above it, as far as the last whose metadata repeats the store's."""
-    groups, fs = [url], filesystem(url)[0]
+    groups = [url]
+    fs = filesystem(url)[0]
     while any(
         fs.exists(f"{os.path.dirname(groups[-1])}/{name}") for name in ("zarr.json", ".zgroup")
     ):
@@ -192,7 +193,8 @@ def _write_zarr(groups: list[str], additions: dict[str, object]) -> None:
 
 
 def _into_zarr(path: str, groups: list[str], model: object, key: str, overwrite: bool) -> list[str]:
-    additions, top = _additions(open_store(path), path, model, key, overwrite), groups[-1]
+    additions = _additions(open_store(path), path, model, key, overwrite)
+    top = groups[-1]
     if os.path.exists(top):
         with changing(top) as copy:
             _write_zarr([copy + url.removeprefix(top) for url in groups], additions)

@@ -1,1 +1,1 @@
-"""Users' own files, opened as a `Source`."""
+"""Users' own files, opened as a `DataSource`."""

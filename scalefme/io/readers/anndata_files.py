@@ -16,7 +16,7 @@ from scalefme.data.columns import Column, column_of
 from scalefme.data.hints import PathLike
 from scalefme.data.labels import plain_labels, warn_if_minus_one_is_ambiguous
 from scalefme.data.messages import listed
-from scalefme.data.sources import Raw, Source, is_instance, source_of
+from scalefme.data.sources import DataSource, Raw, is_instance, source_of
 from scalefme.engine.resources import MOST_SHARD_ROWS, even_bounds
 from scalefme.engine.shards import Mapped, Shard, Sharded
 from scalefme.engine.tables import Table
@@ -92,7 +92,8 @@ def _joined_columns(*parts: Table) -> Table:
 
 def _by_rows(matrix: Any, n_entries: int) -> Column:
     """A stored CSC matrix, read once: each block of columns is cut into every shard's rows."""
-    owner, (n_rows, width) = spool_folder(), matrix.shape
+    owner = spool_folder()
+    (n_rows, width) = matrix.shape
     count = 1 + 8 * n_entries // SHARD_BYTES
     bounds = even_bounds(n_rows, max(count, n_rows // MOST_SHARD_ROWS))
     rows: Any = [slice(*edges) for edges in pairwise(bounds.tolist())]
@@ -106,7 +107,7 @@ def _by_rows(matrix: Any, n_entries: int) -> Column:
     return Column(Sharded(bounds, shards), "X", matrix.dtype, (width,), True)
 
 
-def _open_matrix(node: Any) -> Source:
+def _open_matrix(node: Any) -> DataSource:
     kind = node.attrs.get("encoding-type")
     if kind == "dataframe":
         frame = elements().read_elem(node)
@@ -145,7 +146,7 @@ class _Stored:
     def index(self, frame: str) -> np.ndarray:
         return read_ids(self.root[frame])
 
-    def matrix(self, key: str) -> Source:
+    def matrix(self, key: str) -> DataSource:
         return _open_matrix(self.root[key])
 
 
@@ -168,7 +169,7 @@ class _InMemory(_Stored):
     def index(self, frame: str) -> np.ndarray:
         return _as_ids(self.read(frame).index, None)
 
-    def matrix(self, key: str) -> Source:
+    def matrix(self, key: str) -> DataSource:
         X = self.read(key)
         return open_array(X.to_memory() if hasattr(X, "to_memory") else X, 2)
 
@@ -194,7 +195,7 @@ def _read_graph(cells: _Stored, wanted: str, path: PathLike) -> Any:
     return sparse.csr_array(cells.read(f"obsp/{name}"))
 
 
-def open_annotated(root: Any, path: PathLike, options: ReadOptions) -> Source:
+def open_annotated(root: Any, path: PathLike, options: ReadOptions) -> DataSource:
     options.refuse(path, "features", "labels", "ids", "graph", "batch")
     cells = (_InMemory if hasattr(root, "obs_names") else _Stored)(root)
     keys = [key for key in ("X", "raw/X") if cells.has(key)]
@@ -205,7 +206,8 @@ def open_annotated(root: Any, path: PathLike, options: ReadOptions) -> Source:
         raise InputError(
             f"The model was fitted on {fitted}, which {path} lacks: use open_dataset(features=...)."
         )
-    columns, origin = cells.columns, {"features": key}
+    columns = cells.columns
+    origin = {"features": key}
     for role, name in (("labels", options.labels), ("ids", options.ids), ("batch", options.batch)):
         if name is not None:
             origin[role] = columns[find(name.removeprefix("obs/"), columns, path, "obs column")]

@@ -11,7 +11,7 @@ from scalefme.data.columns import Column, column_of
 from scalefme.data.hints import PathLike
 from scalefme.data.labels import without_labels
 from scalefme.data.messages import listed, naming
-from scalefme.data.sources import Raw, Source, is_instance, is_path, source_of
+from scalefme.data.sources import DataSource, Raw, is_instance, is_path, source_of
 from scalefme.engine.progress import warn
 from scalefme.engine.storage.filesystems import absolute_url, check_unchanged, stamp_of
 from scalefme.errors import InputError
@@ -24,7 +24,7 @@ _TABLE_OPTIONS = ("features", "labels", "ids", "batch", "text")
 _TEXT_OPTIONS = ("sep", "decimal", "encoding", "skip_rows", "header")
 
 
-def _open_zarr(node: Any, path: PathLike, options: ReadOptions) -> Source:
+def _open_zarr(node: Any, path: PathLike, options: ReadOptions) -> DataSource:
     from scalefme.io.readers.anndata_files import (
         is_anndata,
         is_older_anndata,
@@ -73,7 +73,7 @@ def _open_zarr(node: Any, path: PathLike, options: ReadOptions) -> Source:
     )
 
 
-def _open_path(path: str, kind: str, options: ReadOptions) -> Source:
+def _open_path(path: str, kind: str, options: ReadOptions) -> DataSource:
     if kind == "zarr":
         from scalefme.io.store.reading import open_store
 
@@ -103,7 +103,7 @@ def _open_path(path: str, kind: str, options: ReadOptions) -> Source:
     return replace(source, raw=replace(source.raw, folder=absolute_url(path).rpartition("/")[0]))
 
 
-def open_file(path: PathLike, options: ReadOptions) -> Source:
+def open_file(path: PathLike, options: ReadOptions) -> DataSource:
     path, kind = str(path), format_of(path)
     is_streamed = kind not in ("zarr", "pictures")
     stamp = stamp_of(path) if is_streamed else None
@@ -137,7 +137,7 @@ def _as_frame(X: Any, options: ReadOptions) -> Any:
     return X
 
 
-def open_any(X: Any, options: ReadOptions, ndim: int = 2) -> Source:
+def open_any(X: Any, options: ReadOptions, ndim: int = 2) -> DataSource:
     """A path, a zarr array or group, AnnData, a frame or an array."""
     if is_path(X):
         return open_file(X, options)
@@ -186,7 +186,7 @@ def open_label_array(path: Any) -> Column:
     return labels
 
 
-def open_label_file(path: PathLike, source: Source) -> dict[str, Any] | Column:
+def open_label_file(path: PathLike, source: DataSource) -> dict[str, Any] | Column:
     """Labels for the rows of `source`: by id from a table, and otherwise one a row."""
     if (kind := format_of(path)) not in ("text", "parquet"):
         labels = open_label_array(path)

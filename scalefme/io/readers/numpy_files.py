@@ -17,7 +17,7 @@ from scipy import sparse
 
 from scalefme.data.columns import Column, column_of
 from scalefme.data.hints import PathLike
-from scalefme.data.sources import Source, source_of
+from scalefme.data.sources import DataSource, source_of
 from scalefme.engine.resources import Resources
 from scalefme.engine.shards import Shard, Sharded
 from scalefme.engine.storage.filesystems import absolute_url
@@ -81,7 +81,7 @@ def npy_column(path: str, name: str) -> Column:
     return Column(Sharded(bounds, shards), name, array.dtype, array.shape[1:])
 
 
-def open_npy(path: str, options: ReadOptions) -> Source:
+def open_npy(path: str, options: ReadOptions) -> DataSource:
     options.refuse(path)
     local = absolute_url(path)
     return source_of(npy_column(path, "X"), read_in_place=(local,) * os.path.exists(local))
@@ -89,7 +89,8 @@ def open_npy(path: str, options: ReadOptions) -> Source:
 
 def side_keys(path: PathLike, keys: list[str], options: ReadOptions) -> dict[str, str]:
     """The arrays that hold labels and ids, in a file of named arrays."""
-    found, ids = {}, options.fitted_ids if options.fitted_ids in keys else "ids"
+    found = {}
+    ids = options.fitted_ids if options.fitted_ids in keys else "ids"
     for role, given, usual in (("labels", options.labels, "y"), ("ids", options.ids, str(ids))):
         if given is not None or usual in keys:
             found[role] = keys[find(given or usual, keys, path, "array")]
@@ -98,7 +99,7 @@ def side_keys(path: PathLike, keys: list[str], options: ReadOptions) -> dict[str
     return found
 
 
-def open_npz(path: str, options: ReadOptions) -> Source:
+def open_npz(path: str, options: ReadOptions) -> DataSource:
     """Named arrays. Those that `scipy.sparse.save_npz` writes count as the one array X."""
     options.refuse(path, "features", "labels", "ids", "batch")
     with fsspec.open(path, expand=False) as file:
@@ -121,7 +122,9 @@ def open_npz(path: str, options: ReadOptions) -> Source:
                     return column_of(X, name)
                 return _stream(archive.open(f"{origin[role]}.npy"), name)
 
-        X, y, ids = column("features", "X"), column("labels", "y"), column("ids", "ids")
+        X = column("features", "X")
+        y = column("labels", "y")
+        ids = column("ids", "ids")
         batch = column("batch", "y")
         n_entries = X.read().nnz if X.sparse else None
     source = source_of(X, n_entries, y, ids, origin=origin, batch=batch)

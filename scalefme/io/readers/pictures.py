@@ -7,7 +7,7 @@ from fsspec import AbstractFileSystem
 
 from scalefme.data.columns import column_of
 from scalefme.data.messages import listed
-from scalefme.data.sources import Raw, Source, source_of
+from scalefme.data.sources import DataSource, Raw, source_of
 from scalefme.data.texts import PICTURE_SUFFIXES
 from scalefme.engine.progress import warn
 from scalefme.engine.storage.filesystems import absolute_url, filesystem
@@ -43,7 +43,7 @@ def _label(path: str) -> str:
     return next((name for name in path.split("/")[:-1] if name.lower() not in _NO_CLASS), "")
 
 
-def open_pictures(path: str, options: ReadOptions) -> Source:
+def open_pictures(path: str, options: ReadOptions) -> DataSource:
     options.refuse(path)
     files = sorted(_files_in(*filesystem(path)), key=natural_order)
     if others := [name for name in files if name.lower().endswith(_OTHER_PICTURES)]:

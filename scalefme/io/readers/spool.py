@@ -67,7 +67,8 @@ def rows_at_once(row_bytes: float) -> int:
 
 def spool(batches: Iterable[Table]) -> dict[str, Column]:
     """The columns of all `batches`, or nothing if they have no rows."""
-    owner, counts = spool_folder(), [0]
+    owner = spool_folder()
+    counts = [0]
     shards: dict[str, list[Shard]] = {}
     waiting: list[Table] = []
     layouts: dict[str, tuple] = {}
@@ -109,7 +110,8 @@ def check_ids(ids: Column, place: Callable[[int], str]) -> None:
     parts = (np.array([hash(text) for text in texts(shard)]) for shard in ids.table.shards)
     hashes = np.concatenate(list(parts))
     hashes.sort()
-    suspects, seen = set(hashes[1:][hashes[1:] == hashes[:-1]].tolist()), dict[str, int]()
+    suspects = set(hashes[1:][hashes[1:] == hashes[:-1]].tolist())
+    seen = dict[str, int]()
     for shard, start in zip(ids.table.shards if suspects else (), ids.table.starts, strict=False):
         for row, text in enumerate(texts(shard), start):
             if hash(text) in suspects and seen.setdefault(text, row) != row:

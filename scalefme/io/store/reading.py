@@ -25,7 +25,7 @@ from scalefme.errors import InputError, MissingFileError, StorageError
 from scalefme.io.store.mapping import can_map, mapped_rows
 from scalefme.io.store.replacing import ATTRIBUTE, locate, recovery_hint
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 _LONGEST_PADDED = 64  # longer text is held as objects, since each entry would be as long
 
 
@@ -81,7 +81,8 @@ def _check_chunks(array: zarr.Array, rows: slice) -> None:
 
 
 def read_range(array: zarr.Array, rows: slice = slice(None)) -> np.ndarray:
-    stamp, array = array.attrs.get("scalefme_write"), reopened(array)
+    stamp = array.attrs.get("scalefme_write")
+    array = reopened(array)
     try:
         if array.attrs.get("scalefme_write") != stamp:
             raise InputError("it has been overwritten since it was opened")
@@ -105,7 +106,8 @@ def _warn_of_missing_chunks(array: zarr.Array) -> None:
         prefix = f"{array.path}/".lstrip("/")
         return {key.removeprefix(prefix) async for key in array.store.list_prefix(prefix)}
 
-    unit, found = array.shards or array.chunks, sync(written())
+    unit = array.shards or array.chunks
+    found = sync(written())
     grid = [-(-size // step) for size, step in zip(array.shape, unit, strict=True)]
     keys = map(array.metadata.encode_chunk_key, np.ndindex(*grid))
     if missing := [(at, key) for at, key in enumerate(keys) if key not in found]:

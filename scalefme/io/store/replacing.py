@@ -57,7 +57,8 @@ def check_output(path: PathLike, overwrite: bool) -> None:
     check_writable_name(path)
     fs, inner = filesystem(path)
     with reaching(path):
-        present, set_aside = _holds(fs, inner), _holds(fs, f"{inner}.scalefme-previous")
+        present = _holds(fs, inner)
+        set_aside = _holds(fs, f"{inner}.scalefme-previous")
     if not present:
         if set_aside and not overwrite:
             raise OutputExistsError(
@@ -115,8 +116,10 @@ def replacing(path: PathLike, overwrite: bool) -> Iterator[str]:
     url = absolute_url(path)
     url = os.path.realpath(url) if os.path.islink(url) else url
     fs, inner = filesystem(url)
-    name, staging = uuid.uuid4().hex, f"{inner}.scalefme-partial"
-    partial, claim = Folder(f"{url}.scalefme-partial/{name}"), f"{staging}/{name}.claim"
+    name = uuid.uuid4().hex
+    staging = f"{inner}.scalefme-partial"
+    partial = Folder(f"{url}.scalefme-partial/{name}")
+    claim = f"{staging}/{name}.claim"
     previous = f"{inner}.scalefme-previous"
     make_folder(fs, staging)
     with suppress(OSError):

@@ -24,7 +24,8 @@ def _exchange(first: str, second: str) -> bool:
 
 
 def _keep_owner(original: str, copy: str) -> None:
-    old, new = os.stat(original), os.stat(copy)
+    old = os.stat(original)
+    new = os.stat(copy)
     if (old.st_uid, old.st_gid) != (new.st_uid, new.st_gid):
         try:
             os.chown(copy, old.st_uid, old.st_gid)
@@ -52,7 +53,8 @@ def _remove(path: str) -> None:
 @contextmanager
 def changing(path: str) -> Iterator[str]:
     """Yield a copy of a local file or zarr folder. The caller must hold a lock on `path`."""
-    copy, previous = f"{path}.scalefme-partial", f"{path}.scalefme-previous"
+    copy = f"{path}.scalefme-partial"
+    previous = f"{path}.scalefme-previous"
     if not os.access(path, os.W_OK):
         raise StorageError(f"{path} is read-only.")
     _remove(copy)  # what a killed process left

@@ -36,11 +36,13 @@ def _group_sums(
 ) -> tuple[np.ndarray, np.ndarray]:
     """Each group's sum of term(Z), or of term(R Z R') if it has a frame R, and its size."""
     shape = term(np.eye(view.basis.shape[1])[None]).shape[1:]
-    sums, sizes = np.zeros((count, *shape)), np.zeros(count)
+    sums = np.zeros((count, *shape))
+    sizes = np.zeros(count)
     for at, X in stack_batches(part):
         codes = np.zeros(len(X), np.int32) if groups is None else groups[at]
         if (members := codes != UNLABELLED).any():
-            Z, codes = view(X[members]), codes[members]
+            Z = view(X[members])
+            codes = codes[members]
             if frames:
                 Z = frames["R"][codes] @ Z @ frames["R"][codes].mT
             present, codes = np.unique(codes, return_inverse=True)
@@ -77,7 +79,8 @@ def frechet_means(
     F = root @ power(root.mT @ inverse_harmonic @ root, -0.25)
     if metric == "jeffrey":
         return symmetric(F @ F.mT)
-    steps, last = np.ones(count), None
+    steps = np.ones(count)
+    last = None
     for _ in range(max_iter):
         G = average(logm if metric == "airm" else _stein_gradient, R=np.linalg.inv(F))
         if last is not None:
@@ -85,7 +88,8 @@ def frechet_means(
             top, bottom = (np.einsum("gij,gij->g", A, last) for A in (last, last - G))
             ratios = np.divide(top, bottom, out=np.ones(count), where=bottom > 0)
             steps = np.clip(steps * ratios, *_STEP_LIMITS[metric])
-        F, last = F @ apply(np.exp, steps[:, None, None] * G / 2), G
+        F = F @ apply(np.exp, steps[:, None, None] * G / 2)
+        last = G
         if (residual := np.linalg.norm(G, axis=(1, 2)).max()) <= tol:
             break
     warn_unless_converged("The Frechet mean", max_iter, residual, tol)

@@ -20,7 +20,8 @@ def _dots(A: np.ndarray, B: np.ndarray) -> np.ndarray:
 
 
 def _airm(first: Lifted, second: Lifted) -> np.ndarray:
-    (A, _), (_, R) = first, second
+    (A, _) = first
+    (_, R) = second
     return (positive_log(np.linalg.eigvalsh(R @ A @ R.mT)) ** 2).sum(axis=-1)
 
 
@@ -48,7 +49,8 @@ class Metric(NamedTuple):
         return np.maximum(self.between(first, second), 0)
 
     def pairwise(self, first: Lifted, second: Lifted) -> np.ndarray:
-        squares, size = np.empty((len(first[0]), len(second[0]))), first[0][0].size
+        squares = np.empty((len(first[0]), len(second[0])))
+        size = first[0][0].size
         for columns in batches(squares.shape[1], size):
             others = take(second, columns)
             for rows in batches(len(squares), len(others[0]) * size):

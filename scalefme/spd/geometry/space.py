@@ -102,7 +102,8 @@ class Space(NamedTuple):
     def check_definite(self, X: np.ndarray, first: int, name: str) -> None:
         Z = self.clean(X) * np.outer(self.scales, self.scales)
         if self.null.size:
-            levels, projector = np.einsum("nii->n", Z) / self.rank, self.null @ self.null.T
+            levels = np.einsum("nii->n", Z) / self.rank
+            projector = self.null @ self.null.T
             outside = np.tensordot(Z, projector) > _MOST_NULL_VARIANCE * levels
             _refuse(outside, first, name, _OUTSIDE)
             Z += levels[:, None, None] * projector

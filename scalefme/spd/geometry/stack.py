@@ -10,7 +10,7 @@ from scalefme.core.results import State
 from scalefme.data.hints import Data
 from scalefme.data.parameters import check_number
 from scalefme.data.partitions import load_partitions, matrices, partition_rows
-from scalefme.data.sources import Rows, Source
+from scalefme.data.sources import DataSource, Rows
 from scalefme.data.statistics import checksum, row_hashes
 from scalefme.engine.execution import gather, map_reduce
 from scalefme.engine.job import Job
@@ -60,7 +60,8 @@ def stack_batches(part: list) -> Iterator[tuple[slice, np.ndarray]]:
 
 def summarize(table: Table, start: int, name: str = "X") -> tuple[np.ndarray, int, int]:
     """The sum of the matrices, each at trace 1, how many batches are asymmetric, and a checksum."""
-    X, asymmetric = table["X"], 0
+    X = table["X"]
+    asymmetric = 0
     total = np.zeros(X.shape[1:])
     for at in batches(len(X), X[0].size):
         asymmetric += not check_entries(X[at], start + at.start, name)
@@ -73,7 +74,7 @@ def _check_definite(part: list, start: int, space: Space) -> None:
         space.check_definite(X, start + at.start, "X")
 
 
-def open_stack(X: Data) -> Source:
+def open_stack(X: Data) -> DataSource:
     source = open_source(X, ndim=3)
     if (side := source.shape[1]) > MOST_CHANNELS:
         raise InputError(f"The matrices have {side:,} rows; the limit is {MOST_CHANNELS:,}.")

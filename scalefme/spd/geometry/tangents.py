@@ -47,7 +47,8 @@ def _sampled(table: Table, rows: np.ndarray, flatten: Flattener) -> list[np.ndar
 
 
 def _points(table: Table, flatten: Flattener, frame: Table) -> Table:
-    X, points = table["X"], []
+    X = table["X"]
+    points = []
     for at in batches(len(X), X[0].size):
         centered = (pack(flatten(X[at])) - frame["origin"]) / frame["unit"]
         points.append(
@@ -58,7 +59,8 @@ def _points(table: Table, flatten: Flattener, frame: Table) -> Table:
 
 def flat_points(stack: Stack, scratch: Scratch, flatten: Flattener, seed: int) -> Rows:
     """Rows whose distances are in proportion to those of E, or near that on large data."""
-    table, side = stack.rows.table, stack.space.rank
+    table = stack.rows.table
+    side = stack.space.rank
     width = side * (side + 1) // 2
     reduced = width > _COMPONENTS and len(stack) * width > setting("flat-entries", _MOST_ENTRIES)
     size = np.clip(_SAMPLE_ENTRIES // width, _COMPONENTS, _SAMPLE_ROWS) if reduced else 32
@@ -113,7 +115,8 @@ def _sample_edges(table: Table, start: int, share: float, seed: int) -> Table:
 
 
 def _edge_scatter(edges: Table, fetched: Table, flatten: Flattener) -> np.ndarray:
-    E, (first, second) = flatten(fetched["X"]), edges["ends"]
+    E = flatten(fetched["X"])
+    (first, second) = edges["ends"]
     shares = (
         _sum_of_squares(E[first[at]] - E[second[at]], edges["weights"][at])
         for at in batches(len(first), E[0].size)

@@ -51,7 +51,8 @@ def _take(lines: Iterator[Line], characters: int, least: int, most: float) -> li
     size = quotes = 0
     for line in lines:
         taken.append(line)
-        size, quotes = size + len(line[1]), quotes + line[1].count('"')
+        size = size + len(line[1])
+        quotes = quotes + line[1].count('"')
         if len(taken) >= most or (size >= characters and len(taken) >= least):
             break
     for line in islice(lines, _MOST_CELL_LINES * (quotes % 2)):
@@ -192,7 +193,8 @@ class DelimitedFile(TableFile):
 
 
 def _first_unreadable(notation: Notation, cells: pa.Array) -> int:
-    low, high = 0, len(cells)
+    low = 0
+    high = len(cells)
     while high - low > 1:
         middle = (low + high) // 2
         try:

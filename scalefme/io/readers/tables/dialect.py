@@ -38,7 +38,8 @@ def without_blanks(lines: Iterable[Line]) -> Iterator[Line]:
 def records(lines: Iterable[Line], sep: str, path: str, strict: bool = False) -> Iterator[Record]:
     lines = list(lines)
     csv.field_size_limit(2**31 - 1)
-    reader, first = csv.reader((text for _, text in lines), delimiter=sep, strict=strict), 0
+    reader = csv.reader((text for _, text in lines), delimiter=sep, strict=strict)
+    first = 0
     try:
         for cells in reader:
             if cells:
@@ -100,7 +101,8 @@ def _is_ordered(numerals: list[str]) -> bool:
 
 def names_features(first: list[str], rows: list[list[str]], path: str) -> bool:
     """Whether `first` is the header of a table of numbers."""
-    above, others = [], set()
+    above = []
+    others = set()
     for cell, *column in zip(first, *rows, strict=True):
         if 2 * sum(map(is_meant_as_number, column)) > sum(map(bool, column)):
             above.append(cell)

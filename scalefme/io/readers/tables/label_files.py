@@ -6,7 +6,7 @@ import fsspec
 
 from scalefme.data.labels import ChosenLabels
 from scalefme.data.messages import all_at_once, listed
-from scalefme.data.sources import Source
+from scalefme.data.sources import DataSource
 from scalefme.engine.progress import warn
 from scalefme.errors import InputError
 from scalefme.io.readers.options import ReadOptions, folded
@@ -41,7 +41,7 @@ def _is_utf8(path: str) -> bool:
     return "\ufffd" not in text and "\0" not in text
 
 
-def open_label_table(path: str, is_parquet: bool, source: Source) -> TableFile:
+def open_label_table(path: str, is_parquet: bool, source: DataSource) -> TableFile:
     def is_header(first: list[str], *_: object) -> bool:
         ids, labels = _columns(first, source.origin)
         # A class may well be named "no", "target" or "y".
@@ -56,7 +56,8 @@ def open_label_table(path: str, is_parquet: bool, source: Source) -> TableFile:
 
 def label_columns(file: TableFile, origin: dict[str, str]) -> tuple[int, int]:
     """Where the ids and a person's labels are. An export's column label holds guesses."""
-    path, names = file.path, [field.name for field in file.fields]
+    path = file.path
+    names = [field.name for field in file.fields]
     plain = list(map(folded, names))
     if {"label", "given_label"} <= set(plain):
         warn(
@@ -87,12 +88,14 @@ def label_columns(file: TableFile, origin: dict[str, str]) -> tuple[int, int]:
     return ids, labels
 
 
-def read_label_file(path: str, is_parquet: bool, source: Source) -> dict[str, Any]:
+def read_label_file(path: str, is_parquet: bool, source: DataSource) -> dict[str, Any]:
     """The labels by id. Rows with no label are left out."""
     file = open_label_table(path, is_parquet, source)
     ids, labels = label_columns(file, source.origin)
     found: dict[str, tuple[str, int]] = {}
-    start, repeats, minus_ones = 0, [], {}
+    start = 0
+    repeats = []
+    minus_ones = {}
     for id_cells, label_cells in file.batches([ids, labels]) if file.has_rows else ():
         cells = file.ids(id_cells, ids, start), file.labels(label_cells, labels, start)
         pairs = zip(*(map(unescaped, column.tolist()) for column in cells), strict=True)

@@ -33,7 +33,8 @@ class Notation(NamedTuple):
     @classmethod
     def of(cls, cells: Iterable[str], sep: str, path: str) -> "Notation":
         """The notation that `cells` show. 1,234 alone shows none."""
-        votes, ambiguous = {".": 0, ",": 0}, None
+        votes = {".": 0, ",": 0}
+        ambiguous = None
         for cell in filter(is_numeral, cells):
             mark = max(".,", key=cell.rfind)
             if _EITHER.fullmatch(cell):

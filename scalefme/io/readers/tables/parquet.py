@@ -93,7 +93,8 @@ class ParquetFile(ArrowTable):
             raise InputError(f"{path} has no rows of data.")
         if self._parts != [self._inner]:
             _check_folder(self._fs, self._inner, self._parts, path)
-        self._counts, schemas = [], []
+        self._counts = []
+        schemas = []
         for part in self._parts:
             with self._opened(part) as file:
                 self._counts.append(file.metadata.num_rows)
@@ -129,7 +130,9 @@ class ParquetFile(ArrowTable):
     def batches(self, columns: list[int], rows: int = 0) -> Iterator[list[pa.ChunkedArray]]:
         names = [self.names[at] for at in columns]
         for part in (part for part, count in zip(self._parts, self._counts, strict=True) if count):
-            keys, ranges, done = self._keys(part), self._ranges[part], 0
+            keys = self._keys(part)
+            ranges = self._ranges[part]
+            done = 0
             with self._opened(part) as file:
                 group = file.metadata.row_group(0)
                 values = sum(group.column(at).num_values for at in range(group.num_columns))

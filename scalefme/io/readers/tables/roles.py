@@ -77,7 +77,9 @@ def _counts_rows(field: Field) -> bool:
 
 
 def _matching(patterns: list[str], names: list[str], path: str) -> list[int]:
-    places, repeats, chosen = {name: at for at, name in enumerate(names)}, Counter(names), []
+    places = {name: at for at, name in enumerate(names)}
+    repeats = Counter(names)
+    chosen = []
     for pattern in patterns:
         if repeats[pattern] == 1:
             chosen.append(places[pattern])
@@ -146,7 +148,8 @@ def _guess_features(
         raise InputError(
             f"{path} has several list columns: use open_dataset(features=...) with one of {names}."
         )
-    chosen, left_out = [], dict[str, list[str]]()
+    chosen = []
+    left_out = dict[str, list[str]]()
     for at in free:
         field = fields[at]
         reasons = {
@@ -218,7 +221,8 @@ def assign_roles(
     )
     if ids is None and folded(options.fitted_ids or "") in {folded(name) for name in names if name}:
         ids = find(str(options.fitted_ids), names, path)
-    unwanted, left_out = {labels, ids, batch}, dict[str, list[str]]()
+    unwanted = {labels, ids, batch}
+    left_out = dict[str, list[str]]()
     chosen = _named_features(names, named, options, path, unwanted)
     if chosen is None and in_memory and options.all_numbers:
         numbers = [at for at, field in enumerate(fields) if field.kind == "number" and at != batch]

@@ -48,7 +48,8 @@ class TableFile(ABC):
     titles: int = 0
 
     def __init__(self, path: str) -> None:
-        self.path, self._width = path, 0
+        self.path = path
+        self._width = 0
         self.faults: Problems = {}
         self.gaps: Problems = {}  # which a preparation can mend
 
@@ -114,7 +115,8 @@ class TableFile(ABC):
         width = self._width = self._width or int(
             np.median(lengths[lengths > 0] if lengths.any() else 1)
         )
-        row, cause = int(np.argmax(lengths != width)), ""
+        row = int(np.argmax(lengths != width))
+        cause = ""
         if lengths[row] != width:
             cause = f"the list has {lengths[row]} numbers, and the others {width}."
             cause = (
@@ -129,7 +131,8 @@ class TableFile(ABC):
                 return entries.cast(kind, safe=False).to_numpy().reshape(len(cells), width)
             except pa.ArrowInvalid:
                 at = pc.index(pc.match_substring_regex(entries, r"^[-+]?\.?\d[-+.\deE]*$"), False)
-                row, word = max(0, at.as_py()) // width, entries[at.as_py()].as_py()
+                row = max(0, at.as_py()) // width
+                word = entries[at.as_py()].as_py()
                 cause = f"{word!r} in the list is not a number."
                 cause += " It was saved cut short: save it with tolist()." * (word == "...")
         self.faults.setdefault(column, (start + row, cause))

@@ -1,4 +1,4 @@
-"""A table of named columns, whatever its format, as a `Source`."""
+"""A table of named columns, whatever its format, as a `DataSource`."""
 
 import re
 from collections.abc import Iterable, Iterator
@@ -10,7 +10,7 @@ import numpy as np
 from scalefme.data.columns import Column, renamed
 from scalefme.data.labels import warn_of_minus_one
 from scalefme.data.messages import listed
-from scalefme.data.sources import Raw, Source, source_of
+from scalefme.data.sources import DataSource, Raw, source_of
 from scalefme.engine.tables import Table
 from scalefme.errors import InputError
 from scalefme.io.readers.options import ReadOptions, folded
@@ -67,7 +67,8 @@ def _refuse_summaries(
 ) -> None:
     """A class may be named "average" too, so there the numbers must say the same."""
     for back, column, word in file.last_words():
-        above, count = sums - np.nansum(last[back:], axis=0), max(1, n_rows + back)
+        above = sums - np.nansum(last[back:], axis=0)
+        count = max(1, n_rows + back)
         agree = (np.isclose(last[back], above / n, rtol=0.01, atol=0.006) for n in (1, count))
         is_value = (
             column in (roles.labels, roles.batch, *roles.texts) and "total" not in word.lower()
@@ -77,9 +78,13 @@ def _refuse_summaries(
 
 
 def _read(file: TableFile, roles: Roles) -> Iterator[Table]:
-    texts, sides = [*roles.texts, *roles.shown], (roles.labels, roles.batch, roles.ids)
+    texts = [*roles.texts, *roles.shown]
+    sides = (roles.labels, roles.batch, roles.ids)
     wanted = [*roles.features, *texts, *(at for at in sides if at is not None)]
-    start, blanks, sums, last = 0, set[str](), np.zeros(1), list[np.ndarray]()
+    start = 0
+    blanks = set[str]()
+    sums = np.zeros(1)
+    last = list[np.ndarray]()
     for columns in file.batches(wanted):
         cells = dict(zip(wanted, columns, strict=True))
         table = {"X": (X := _features(file, columns, roles.features, start))}
@@ -95,7 +100,8 @@ def _read(file: TableFile, roles: Roles) -> Iterator[Table]:
         yield table
         with np.errstate(all="ignore"):
             sums = sums + np.sum(X, axis=0, dtype=float, where=X == X)
-        start, last = start + len(X), [*last, *X[-_LAST_ROWS:]][-_LAST_ROWS:]
+        start = start + len(X)
+        last = [*last, *X[-_LAST_ROWS:]][-_LAST_ROWS:]
     _refuse_summaries(file, roles, np.array(last), sums, start)
     if len(blanks) > 1:
         warn_of_minus_one(file.path)
@@ -124,12 +130,13 @@ def _raw(file: TableFile, roles: Roles, options: ReadOptions, texts: Column | No
     return Raw(kind, texts, tuple(kept), usable, roles.left_out, flaw)
 
 
-def open_table(file: TableFile, options: ReadOptions, in_memory: bool = False) -> Source:
+def open_table(file: TableFile, options: ReadOptions, in_memory: bool = False) -> DataSource:
     if not file.has_rows:
         raise InputError(f"{file.path} has no rows of data.")
     roles = assign_roles(file.fields, file.named, options, file.path, in_memory)
     columns = (hold if in_memory else spool)(_read(file, roles))
-    raw, problems = _raw(file, roles, options, columns.get("texts")), []
+    raw = _raw(file, roles, options, columns.get("texts"))
+    problems = []
     if file.faults:
         problems.append(file.account(file.gaps | file.faults))
     if roles.ids is not None and roles.ids not in file.faults:

@@ -60,7 +60,8 @@ def entries_of(cells: pa.ChunkedArray) -> tuple[pa.Array, np.ndarray]:
     ends = np.arange(len(array) + 1)
     while _is_list(array.type):
         lengths = pc.list_value_length(array).fill_null(0).to_numpy()
-        ends, array = np.append(0, lengths.cumsum())[ends], pc.list_flatten(array)
+        ends = np.append(0, lengths.cumsum())[ends]
+        array = pc.list_flatten(array)
     return array, np.diff(ends)
 
 

@@ -1,0 +1,1 @@
+"""From the scores of several sources to one score for each row and class."""

@@ -1,0 +1,25 @@
+"""What every way of combining scores gives."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from scalefme.engine.tasks import Blocks
+from scalefme.fme.predictors.protocol import Predictor
+from scalefme.fme.rules import Rule
+from scalefme.fme.training.typical import Typical
+
+
+@dataclass(frozen=True, eq=False)
+class Combined:
+    """The final scores. A row's class is the one with the highest."""
+
+    rows: Blocks
+    predictor: Predictor  # the part of them that a new row's features alone give
+    weights: dict[str, float]  # of each source, by its name
+    left_out: np.ndarray  # what the sample's tested labels would have scored
+    fair: np.ndarray  # the same, under a rule that is fair to judge a label by
+    typical: Typical
+    rule: Rule | None = None  # if the scores are just one F under a rule
+    reached: Blocks | None = None  # if some rows are out of every label's reach
+    n_unreached: int = 0

@@ -1,1 +1,0 @@
-"""From F to classes, their probabilities, and suspect labels."""

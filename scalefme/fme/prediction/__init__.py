@@ -1,1 +1,0 @@
-"""New rows: what a model keeps for them, and their scores."""

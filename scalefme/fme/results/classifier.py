@@ -1,0 +1,138 @@
+"""A classifier's results: its attributes, its model, and the notes for its report."""
+
+from dataclasses import dataclass, replace
+from typing import cast
+
+import numpy as np
+
+from scalefme.core.inputs import Input
+from scalefme.core.results import Fitted, State
+from scalefme.data.items import captions_at
+from scalefme.engine.tables import Table
+from scalefme.engine.tasks import fuse_blocks
+from scalefme.fme.assess.assessment import Assessment
+from scalefme.fme.assess.suggestions import REPORTED_ROWS, rows_to_label
+from scalefme.fme.assess.suspects import confusions
+from scalefme.fme.combine.result import Combined
+from scalefme.fme.predictors.models import ClassifierModel, EmbeddingModel
+from scalefme.fme.predictors.neighbors import GraphExtension
+from scalefme.fme.predictors.protocol import Scorer
+from scalefme.fme.predictors.softmax import label_rows
+from scalefme.fme.problem import Solution
+from scalefme.fme.results import new_rows
+from scalefme.fme.results.embedding import collect_embedding
+from scalefme.fme.sources.manifold import ManifoldScores
+from scalefme.fme.sources.protocol import SourceScores
+from scalefme.fme.training.context import Training
+
+
+@dataclass(frozen=True, eq=False)
+class Classification:
+    """What each step of `fit.classify` gave. It lasts as long as its job's scratch space."""
+
+    training: Training
+    scores: dict[str, SourceScores]
+    combined: Combined
+    assessment: Assessment
+
+
+def _reported_embedding(result: Classification) -> Solution:
+    """Of the sources that solved FME's equations, the F that weighed most, to the user's `tol`."""
+    candidates = {n: s for n, s in result.scores.items() if isinstance(s, ManifoldScores)}
+    scores = candidates[max(candidates, key=result.combined.weights.__getitem__)]
+    solution = scores.solution
+    if scores.is_rough:
+        training = result.training
+        # From zero, so that a fit which is given these parameters has the very same result.
+        solution = scores.method.solve(
+            training.job, training.problem, training.labels, scores.parameters, training.stopping
+        )
+    return replace(solution, attributes=solution.attributes | scores.parameters)
+
+
+def _model(
+    result: Classification,
+    solution: Solution,
+    embedding: Scorer,
+    decision: str,
+    out_of_sample: str,
+    in_memory: bool,
+) -> ClassifierModel:
+    training, combined, assessment = result.training, result.combined, result.assessment
+    model = ClassifierModel(
+        embedding=embedding,
+        scores=None,
+        softmax=assessment.softmax,
+        agreement=1.0,
+        novelty=assessment.novelty.predictor,
+        suggested=assessment.suspects["codes"],
+    )
+    if out_of_sample == "linear":
+        softmax, agreement = new_rows.softmax_for_map(solution, combined, model.softmax, decision)
+        return replace(model, softmax=softmax, agreement=agreement)
+    if out_of_sample == "auto":
+        sizes = assessment.indicators.sizes
+        return replace(model, scores=new_rows.by_prototypes(training, combined, sizes))
+    if combined.rule:  # one F decided, and the graph extends that to new rows
+        return replace(model, softmax=replace(model.softmax, rule=combined.rule))
+    index = cast(GraphExtension, embedding).index
+    return replace(model, scores=new_rows.by_neighbors(training, combined, index, in_memory))
+
+
+def _attributes(result: Classification) -> dict[str, object]:
+    assessment = result.assessment
+    correct = assessment.indicators.correct
+    return {
+        "classes_": result.training.labels.classes,
+        "source_weights_": result.combined.weights,
+        "accuracy_interval_": assessment.accuracy.interval,
+        "loo_accuracy_": float(correct.mean()) if len(correct) else np.nan,
+        "baselines_": assessment.baselines,
+        "label_issues_": assessment.suspects["rows"].astype(np.int64),
+    }
+
+
+def _report_notes(data: Input, result: Classification) -> State:
+    """What the report lists. It has only the model, so the rows' captions are kept too."""
+    training = result.training
+    rows = rows_to_label(
+        training.problem,
+        training.labels,
+        result.combined.rows,
+        result.assessment.novelty,
+        REPORTED_ROWS,
+        pool_rows=800,
+    )
+    listed = np.append(rows, result.assessment.suspects["rows"][:REPORTED_ROWS])
+    return {
+        "next_rows": rows.tolist(),
+        "captions": dict(zip(map(str, listed), captions_at(data.source, listed), strict=True)),
+        "confusions": confusions(training, result.combined),
+        "chosen_labels": not training.labels.are_typical,
+    }
+
+
+def _with_novelty(table: Table, novelty: np.ndarray) -> Table:
+    return table | {"novelty": novelty}
+
+
+def collect_classifier(
+    data: Input, result: Classification, decision: str, out_of_sample: str
+) -> Fitted:
+    """Add a classifier's own results to those that every fit has."""
+    training, combined, assessment = result.training, result.combined, result.assessment
+    job = training.job
+    solution = _reported_embedding(result)
+    rows = fuse_blocks(
+        label_rows, assessment.softmax, training.labels.classes, combined.rows, combined.reached
+    )
+    rows = fuse_blocks(_with_novelty, rows, assessment.novelty.values)
+    fitted = collect_embedding(
+        job, data, training.problem, training.labels, solution, out_of_sample, rows
+    )
+    with job.progress.step("results"):
+        embedding = cast(EmbeddingModel, fitted.model).embedding
+        model = _model(result, solution, embedding, decision, out_of_sample, data.source.in_memory)
+        notes = _report_notes(data, result)
+    attributes = {**fitted.attributes, **_attributes(result)}
+    return replace(fitted, attributes=attributes, notes=fitted.notes | notes, model=model)

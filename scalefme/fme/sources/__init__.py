@@ -1,0 +1,1 @@
+"""Sources of class scores, one a file. `protocol.py` says what a source must give."""

@@ -1,0 +1,111 @@
+"""All that a source of scores is given, and that the later steps share."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Any, TypeVar
+
+import numpy as np
+
+from scalefme.core.layout import PlacedLabels, place_labels
+from scalefme.core.storable import share
+from scalefme.data.labels import UNLABELLED, Labels
+from scalefme.data.parameters import Stopping
+from scalefme.data.partitions import matrices
+from scalefme.data.statistics import random_keys
+from scalefme.engine.execution import gather
+from scalefme.engine.job import Job
+from scalefme.engine.tables import Table, concatenate, stack, take
+from scalefme.engine.tasks import Blocks
+from scalefme.engine.threads import single_threaded
+from scalefme.fme.blockwise import map_once
+from scalefme.fme.compact import Compact
+from scalefme.fme.predictors.protocol import LinearPredictor, Predictor
+from scalefme.fme.problem import Problem, linear_values
+from scalefme.fme.rules import likely_shares
+from scalefme.fme.training.sample import Sample, draw_sample
+from scalefme.fme.training.typical import Typical, find_typical
+
+T = TypeVar("T")
+
+_LEAST_A_CLASS = 4
+
+
+@dataclass(frozen=True, eq=False)
+class ClassificationProblem(Problem):
+    """Adds what only classifiers need. Labels change none of it, so it serves many fits."""
+
+    compact: Compact
+    batches: PlacedLabels | None  # each row's batch, if the user named them
+
+
+def _draw_labels(
+    rows: np.ndarray, rest: np.ndarray, codes: np.ndarray, numbers: np.ndarray, rates: np.ndarray
+) -> Table:
+    kept = np.flatnonzero(codes != UNLABELLED)
+    kept = kept[random_keys(numbers[kept], 2) < rates[codes[kept]]]
+    return take({"rows": rows, "rest": rest, "codes": codes, "numbers": numbers}, kept)
+
+
+def compact_labels(problem: ClassificationProblem, labels: PlacedLabels, most: int) -> Table:
+    """About `most` labelled rows in compact form, with some of each class, in the input's order."""
+    rates = np.maximum(most / labels.counts.sum(), _LEAST_A_CLASS / labels.counts)
+    compact = problem.compact
+    numbers = problem.layout.row_numbers
+    parts = gather(_draw_labels, compact.rows, compact.rest, labels.codes, numbers, rates)
+    found = concatenate(parts)
+    return take(found, np.argsort(found["numbers"]))
+
+
+def _score_partition(part: list, predictor: Predictor) -> np.ndarray:
+    return stack([predictor(X).astype(np.float32) for _, X in matrices(part)])
+
+
+@dataclass(frozen=True, eq=False)
+class Training:
+    """One set of labels on a problem."""
+
+    job: Job
+    problem: ClassificationProblem
+    labels: PlacedLabels
+    sample: Sample  # a few rows in this process, with the labels that are left out in turn
+    typical: Typical
+    shares: np.ndarray  # of all rows, that each class is expected to have
+    prior: np.ndarray | None  # the same, if the user gave them
+    stopping: Stopping
+    starts: Mapping[str, Blocks]  # each source's scores under nearly the same labels, if known
+    _results: dict[tuple, Any] = field(default_factory=dict, init=False)
+
+    def scores_of(self, predictor: Predictor) -> Blocks:
+        """What `predictor` gives for every fitted row, in tasks."""
+        if type(predictor) is LinearPredictor:  # whose products need only float32
+            coefficients = predictor.about(self.problem.statistics.mean).coefficients
+            return linear_values(self.job, self.problem, coefficients, np.float32)
+        return map_once(_score_partition, self.problem.features.parts, share(self.job, predictor))
+
+    def once(self, function: Callable[..., T], *args: object) -> T:
+        """`function(self, *args)`, computed only for the first step that asks for it."""
+        key = function, *args
+        if key not in self._results:
+            # NumPy's and SciPy's BLAS threads would take turns to spin in each other's way.
+            self._results[key] = single_threaded(function, self, *args)
+        return self._results[key]
+
+    def forget(self) -> None:
+        """Free what `once` has kept, such as the sample's dense matrices."""
+        self._results.clear()
+
+
+def start_training(
+    job: Job,
+    problem: ClassificationProblem,
+    given: Labels,
+    prior: np.ndarray | None,
+    stopping: Stopping,
+    starts: Mapping[str, Blocks],
+) -> Training:
+    """Put the labels in the graph's order, and draw the sample."""
+    labels = place_labels(job, problem.layout, given)
+    sample = single_threaded(draw_sample, problem, labels)
+    shares = likely_shares(labels.counts) if prior is None else prior
+    typical = find_typical(problem, labels)
+    return Training(job, problem, labels, sample, typical, shares, prior, stopping, starts)

@@ -1,0 +1,50 @@
+"""The development problems, each with the labels that it is fitted on."""
+
+import warnings
+from contextlib import contextmanager
+from multiprocessing import get_context
+
+import numpy as np
+
+from scalefme import FME
+from scalefme.fme.fit import build_problem, prepare_input
+from scalefme.io.opening import open_labels
+from scripts import labellings, suite
+from scripts.datasets import draw_labels
+
+_UNMOVED = 5000  # the first rows of the shifted images, which alone get labels
+OPTIONS = FME()._options()
+
+
+def in_parallel(function, items):
+    """In new processes, which read the constants as they are now."""
+    with get_context("spawn").Pool() as pool:
+        return pool.map(function, items, chunksize=1)
+
+
+def label_sets(name, truth):
+    """A few labels a class, as many at random, and the hundreds that people give a table."""
+    if name == "shifted-large":
+        among = np.arange(len(truth)) < _UNMOVED
+        return [draw_labels(truth, count, seed, among) for count in (3, 10) for seed in range(3)]
+    n_classes = truth.max() + 1
+    is_table = name in suite.FITTED_TABLES
+    draws = {1: 1, 3: 2, 10: 2} if is_table or name in suite.LARGE else {1: 5, 3: 4, 10: 3}
+    found = [draw_labels(truth, n, seed) for n, count in draws.items() for seed in range(count)]
+    counts = [3 * n_classes, 10 * n_classes, 150, 500] + [40, 40, 150, 500] * is_table
+    found += [labellings.at_random(truth, count, seed) for seed, count in enumerate(counts)]
+    return found
+
+
+@contextmanager
+def opened(X):
+    """Yield the problem, and a function that gives a job and the labels for a y."""
+    with (
+        warnings.catch_warnings(action="ignore"),
+        prepare_input(X, {}, None, None, OPTIONS, least_classes=0) as (job, data),
+    ):
+
+        def encode(y):
+            return job.part("draw"), open_labels(job, y, data.source, len(y))
+
+        yield build_problem(job, data, None, OPTIONS, 10), encode
