@@ -4,27 +4,28 @@ Do not edit them: run that script after any change to a source, a rule or a term
 """
 
 MEMBER_WEIGHTS = {
-    "merit": 4.25,
-    "cut": -0.821,
-    "cut beyond the sample": -0.427,
-    "divergence": -1.03,
-    "separation": 0.505,
-    "separation by classes": 3.06,
-    "balanced": 0.649,
-    "argmax": 0.93,
+    "merit": 4.35,
+    "cut": -0.796,
+    "cut beyond the sample": -0.421,
+    "divergence": -1.57,
+    "separation": -0.432,
+    "separation by classes": 3.03,
+    "balanced": 0.364,
+    "argmax": 1.41,
+    "cut by tested": 0.198,
 }
 
 GAINS = {
     "average": {
-        "constant": -0.717,
-        "least cut": -0.354,
-        "lead over the least cut": 2.53,
-        "labels a class": 0.282,
+        "constant": -0.455,
+        "least cut": -0.403,
+        "lead over the least cut": 3.45,
+        "labels a class": 0.35,
     },
-    "neighbors": {"constant": 2.57, "labels a class": -0.273},
-    "means": {"constant": 0.898},
-    "estimated_shares": {"constant": 1.85},
-    "expected_shares": {"constant": -1.37},
+    "neighbors": {"constant": 2.93, "labels a class": -0.57},
+    "means": {"constant": 0.815},
+    "estimated_shares": {"constant": 2.12},
+    "expected_shares": {"constant": -1.63},
 }
 
 ACCURACY = {

@@ -48,7 +48,7 @@ DEVELOPMENT = [
     *(f"{name}-pair" for name in ("mnist5k", "trec", "goemotions", "pbmc")),
     *("umist-tail", "orl", "fashion", "fashion-tail", "spd_eth80", "spd_eeg_mi"),
     *("text_hwu64", "text_hwu64-tail", "text_products", "text_isear_emotion", "lang_de_news"),
-    *("blobs", "blobs-tail", "moons", "circles"),
+    *("blobs", "blobs-tail", "moons", "circles", "islands"),
 ]
 _SHAPES = ("tail", "steep", "pair", "large")
 
@@ -75,6 +75,8 @@ def _generated(name):
         return datasets.make_moons(1500, noise=0.08, random_state=0)
     if name == "circles":
         return datasets.make_circles(1500, noise=0.06, factor=0.6, random_state=0)
+    if name == "islands":
+        return datasets.make_blobs(600, 2, centers=30, cluster_std=0.15, random_state=0)
     return datasets.make_blobs(3000, 30, centers=6, cluster_std=12, random_state=0)
 
 
@@ -102,7 +104,7 @@ def read(name):
         frame, truth = table(name)
         encoder = "tfidf" if name.startswith("lang_") else None
         return features(frame, kind="text", encoder=encoder), truth
-    if name in ("blobs", "moons", "circles"):
+    if name in ("blobs", "moons", "circles", "islands"):
         return _generated(name)
     if name == "shifted":
         pixels, truth = load("fashion")

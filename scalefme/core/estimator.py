@@ -152,8 +152,8 @@ class Estimator(BaseEstimator):
             fitted_ids=ids,
         )
 
-    def _open_new(self, X: Data, ndim: int = 2) -> DataSource:
-        """New rows, which must have the columns of the fit."""
+    def _open_new(self, X: Data, ndim: int = 2, batch: str | None = None) -> DataSource:
+        """New rows, which must have the columns of the fit. `batch` names a further one."""
         expected = self._read_options()
         recipe = Recipe.from_state(self._state)
         names = expected.fitted_names
@@ -161,7 +161,7 @@ class Estimator(BaseEstimator):
         if not recipe and names is not None and (columns := column_names(X)):
             known = set(names)
             _check_names([name for name in columns if name in known], list(names))
-        source = open_raw(X, ndim, expected)
+        source = open_raw(X, ndim, replace(expected, batch=batch))
         fitted = expected.fitted_key
         given = source.origin.get("features")
         if fitted and given and fitted != given and "/" in fitted + given:

@@ -1,19 +1,22 @@
 """FME, and the classifiers that are its special cases."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 from sklearn.base import ClassifierMixin
+from sklearn.utils.validation import check_is_fitted
 
 from scalefme.core.estimator import PerRow
 from scalefme.data.columns import Results, as_array
 from scalefme.data.hints import Array, Data
 from scalefme.data.parameters import auto_or_number, check_choice, check_number
-from scalefme.data.sources import DataSource
+from scalefme.data.sources import Rows
+from scalefme.engine.job import Job
 from scalefme.engine.progress import warn
+from scalefme.engine.tasks import Blocks
 from scalefme.errors import InputError
 from scalefme.fme.base import ManifoldEstimator
 from scalefme.fme.fit import fit_classifier
@@ -22,6 +25,7 @@ from scalefme.fme.plans import Ensemble, OneSetting, Plan
 from scalefme.fme.predictors.models import ClassifierModel
 from scalefme.fme.sources.protocol import ScoreSource
 from scalefme.fme.training.methods import Consistency, Flexible, Harmonic, LeastSquares, Method
+from scalefme.io.opening import open_batches
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
@@ -54,36 +58,52 @@ class _Classifier(ClassifierMixin, ManifoldEstimator, ABC):
         prior = ClassPrior.checked(self.class_prior, plan.decision)
         return self._adopt(fit_classifier(X, y, graph, batch, plan, prior, self._options()))
 
-    def _open_to_label(self, X: Data) -> DataSource:
-        source = self._open_new(X)
-        if self._model.agreement < (1 + 1 / len(self.classes_)) / 2:
+    def _score_new(
+        self, X: Data, batch: Data, give: Callable[..., Blocks], *args: object
+    ) -> Results:
+        """The columns that `give`, a method of the model, makes of new rows."""
+        source = self._open_new(X, batch=batch if isinstance(batch, str) else None)
+        model = self._model
+        if batch is not None and model.batches is None:
+            raise InputError("This model was stored without what batch needs: fit it again.")
+        if model.agreement < (1 + 1 / len(self.classes_)) / 2:
             warn(
-                f"The linear map agrees with only {self._model.agreement:.0%} of the fitted "
-                'labels, so it predicts poorly. Fit with out_of_sample="auto", and check X for '
-                "outliers."
+                f"The linear map agrees with only {model.agreement:.0%} of the fitted labels, so "
+                'it predicts poorly. Fit with out_of_sample="auto", and check X for outliers.'
             )
-        return source
+
+        def compute(job: Job, rows: Rows) -> Blocks:
+            if model.batches and (batches := open_batches(job, batch, source, len(rows))):
+                rows = model.batches.apply(job, rows, batches)
+            return give(model, job, rows, *args)
+
+        return self._apply(source, compute)
 
     def _predictions(self, X: Data) -> Results:
-        return self._apply(self._open_to_label(X), self._model.answer, self.classes_)
+        return self._score_new(X, None, ClassifierModel.answer, self.classes_)
 
-    def _labels(self, X: Data) -> Results:
-        return self._apply(self._open_to_label(X), self._model.label, self.classes_)
+    def _labels(self, X: Data, batch: Data = None) -> Results:
+        check_is_fitted(self)
+        return self._score_new(X, batch, ClassifierModel.label, self.classes_)
 
-    def predict(self, X: Data) -> Array:
+    def predict(self, X: Data, batch: Data = None) -> Array:
         """The classes of new rows, by the model that `out_of_sample` names. Lazy for out-of-core X.
 
         For the fitted rows use `labels_`, which the graph decided, and which may differ.
+
+        `batch` names each row's batch, as in `FME.fit`. The rows of a batch that the fit did not
+        see are first moved to the mean of the labelled rows' batch. That needs at least 20 of its
+        rows, with a mix of classes like the fitted one.
         """
-        return as_array(self._labels(X)["labels"])
+        return as_array(self._labels(X, batch)["labels"])
 
-    def predict_proba(self, X: Data) -> Array:
+    def predict_proba(self, X: Data, batch: Data = None) -> Array:
         """Probabilities of shape (n, classes), on average as high as the estimated accuracy."""
-        return as_array(self._apply(self._open_to_label(X), self._model.probabilities)["values"])
+        return as_array(self._score_new(X, batch, ClassifierModel.probabilities)["values"])
 
-    def decision_function(self, X: Data) -> Array:
+    def decision_function(self, X: Data, batch: Data = None) -> Array:
         """Scores of shape (n, classes). With two classes, the second one's lead, of shape (n,)."""
-        return as_array(self._apply(self._open_to_label(X), self._model.decision_values)["values"])
+        return as_array(self._score_new(X, batch, ClassifierModel.decision_values)["values"])
 
     def novelty(self, X: Data) -> Array:
         """How far new rows lie from every label, on the scale of `novelty_`."""

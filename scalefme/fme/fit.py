@@ -24,6 +24,7 @@ from scalefme.fme.sources.protocol import fit_sources
 from scalefme.fme.training.context import ClassificationProblem, start_training
 from scalefme.graph.build import build_graph
 from scalefme.io.opening import open_batches
+from scalefme.prepare.recipe import Recipe
 from scalefme.prepare.steps import prepared_job
 
 
@@ -62,10 +63,14 @@ def build_problem(
     graph = data.graph or build_graph(job, data.rows, data.statistics, options.graph)
     width = max(len(data.labels.classes), least_width)
     problem = prepare_problem(job, data, graph, options.graph, width)
+    recipe = Recipe.from_state(data.source.preparation)
+    is_prepared = recipe is not None and recipe.kind == "table"
     return ClassificationProblem(
         **vars(problem),
         compact=compact_rows(job, problem),
         batches=place_labels(job, problem.layout, batches) if batches else None,
+        is_table=is_prepared or (recipe is None and data.source.names is not None),
+        is_prepared=is_prepared,
     )
 
 

@@ -63,6 +63,7 @@ def upgrade_model(state: State, n_suspects: int) -> EmbeddingModel:
         softmax=Softmax(rule, state["by_row"], state["sharpness"]),
         agreement=state["agreement"],
         novelty=_novelty(state),
+        batches=None,
         suggested=state.get("suggested", np.full(n_suspects, UNLABELLED)),
     )
 

@@ -8,6 +8,7 @@ from scalefme.errors import InputError
 from scalefme.fme.combine.ensemble import combine_sources
 from scalefme.fme.combine.result import Combined
 from scalefme.fme.combine.single import apply_rule
+from scalefme.fme.sources.forest import ForestSource
 from scalefme.fme.sources.graph import GraphSource
 from scalefme.fme.sources.linear import LinearSource
 from scalefme.fme.sources.logistic import LogisticSource
@@ -57,6 +58,7 @@ class Ensemble:
             GraphSource(self.method),
             LinearSource(self.method),
             LogisticSource(),
+            ForestSource(),
             *self.extra_sources,
         ]
 

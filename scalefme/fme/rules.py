@@ -149,6 +149,11 @@ def leads(scores: np.ndarray, codes: np.ndarray) -> np.ndarray:
     return scores[own] - others.max(axis=1)
 
 
+def top_leads(scores: np.ndarray) -> np.ndarray:
+    """Each row's highest score, less its second highest."""
+    return leads(scores, scores.argmax(axis=1))
+
+
 def margins(scores: np.ndarray, codes: np.ndarray) -> np.ndarray:
     """The `leads`, once each row is centred and of length 1."""
     centered = scores - scores.mean(axis=1, keepdims=True)

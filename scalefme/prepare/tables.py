@@ -19,7 +19,8 @@ from scalefme.errors import InputError
 from scalefme.prepare.numbers import Scale, apply_scale, learn_scale
 from scalefme.prepare.recipe import Recipe
 
-_MOST_LEVELS = 100
+# A column for each level: as many as keep a column of categories to about 2^29 entries.
+_LEVELS_RANGE, _LEVEL_ENTRIES = (100, 1000), 2**29
 _LEAST_DISTINCT_IDS = 50
 
 
@@ -43,7 +44,7 @@ def _are_ids(values: np.ndarray) -> bool:
     return is_even and len(np.unique(values)) > 0.97 * len(values) and np.log10(values).std() < 0.3
 
 
-def _read_text(cells: np.ndarray) -> tuple[str, object]:
+def _read_text(cells: np.ndarray, most_levels: int) -> tuple[str, object]:
     """What a column is, with its format if "date", and its levels if "category"."""
     from scalefme.prepare.dates import format_of_dates
 
@@ -59,7 +60,7 @@ def _read_text(cells: np.ndarray) -> tuple[str, object]:
         return "free text", None
     least = 1 + (len(cells) >= 50)
     levels = sorted((-count, level) for level, count in counts.items() if count >= least)
-    levels = levels[:_MOST_LEVELS]
+    levels = levels[:most_levels]
     if len(counts) > max(20, len(cells) / 2) or not levels:
         return "like ids", None
     return "category", [level for _, level in levels]
@@ -120,7 +121,8 @@ def learn_table(
     dates = dict[str, str]()
     categories = {}
     texts = {name: sample["texts"][:, raw.names.index(name)] for name in raw.usable}
-    read = {name: _read_text(cells) for name, cells in texts.items()}
+    most_levels = int(np.clip(_LEVEL_ENTRIES / len(table), *_LEVELS_RANGE))
+    read = {name: _read_text(cells, most_levels) for name, cells in texts.items()}
     date_cells = [texts[name] for name in texts if read[name][0] == "date"]
     for name, (kind, detail) in read.items():
         cells = texts[name]

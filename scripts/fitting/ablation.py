@@ -13,7 +13,7 @@ from scripts import suite
 from scripts.benchmarks.common import header, row
 from scripts.fitting import combination, interval
 
-_STEPS = 150  # of a refit, which starts from the coefficients of all problems
+_STEPS = 100  # of a refit, which starts from the coefficients of all problems
 _problems = []  # which forked processes inherit
 
 

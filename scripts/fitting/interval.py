@@ -34,7 +34,7 @@ def observe(name):
     X, truth = suite.problem(name)
     plan = Ensemble(Flexible(None, None, None))
     seen = []
-    with opened(X) as (problem, encode):
+    with opened(X, name in suite.FITTED_TABLES) as (problem, encode):
         order = np.concatenate(compute(*problem.layout.row_numbers.detached()))
         for y in label_sets(name, truth):
             job, labels = encode(y)

@@ -2,6 +2,7 @@
 
 import warnings
 from contextlib import contextmanager
+from dataclasses import replace
 from multiprocessing import get_context
 
 import numpy as np
@@ -33,11 +34,11 @@ def label_sets(name, truth):
     found = [draw_labels(truth, n, seed) for n, count in draws.items() for seed in range(count)]
     counts = [3 * n_classes, 10 * n_classes, 150, 500] + [40, 40, 150, 500] * is_table
     found += [labellings.at_random(truth, count, seed) for seed, count in enumerate(counts)]
-    return found
+    return found + [labellings.lopsided(truth, seed) for seed in range(2)]
 
 
 @contextmanager
-def opened(X):
+def opened(X, is_table=False):
     """Yield the problem, and a function that gives a job and the labels for a y."""
     with (
         warnings.catch_warnings(action="ignore"),
@@ -47,4 +48,5 @@ def opened(X):
         def encode(y):
             return job.part("draw"), open_labels(job, y, data.source, len(y))
 
-        yield build_problem(job, data, None, OPTIONS, 10), encode
+        problem = build_problem(job, data, None, OPTIONS, 10)
+        yield replace(problem, is_table=is_table, is_prepared=is_table), encode

@@ -7,6 +7,7 @@ import numpy as np
 
 from scalefme import constants
 from scalefme.data.labels import UNLABELLED
+from scalefme.fme.sources.forest import fit_forest
 from scalefme.fme.sources.logistic import fit_on_sample
 from scalefme.fme.sources.manifold import leave_one_out
 from scalefme.fme.training.context import Training
@@ -42,6 +43,8 @@ def try_baselines(training: Training) -> Baselines:
         "label propagation": np.where(reached, clamped.left_out.argmax(axis=1), UNLABELLED),
         "largest class": np.bincount(codes).argmax(),
     }
+    if grown := training.once(fit_forest):
+        predictions["random forest"] = grown[1][:, sample.classes].argmax(axis=1)
     accuracies = {
         name: float((found == codes)[sample.tested].mean()) if sample.tested.any() else math.nan
         for name, found in predictions.items()

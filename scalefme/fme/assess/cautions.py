@@ -9,9 +9,9 @@ from scalefme.data.labels import with_blank
 from scalefme.data.messages import listed
 from scalefme.engine.progress import warn
 from scalefme.fme.assess.indicators import Indicators
-from scalefme.fme.combine.offsets import find_batches
 from scalefme.fme.combine.result import Combined
 from scalefme.fme.training.context import Training
+from scalefme.fme.training.offsets import find_batches
 
 _COLLAPSE = 25  # times fewer rows than a class's share of the labels suggests
 

@@ -61,7 +61,7 @@ def measure_indicators(training: Training, combined: Combined, baselines: Baseli
         n_tested=effective_count(weights) * labels.are_typical,
         n_unlabelled=problem.n_rows - int(labels.counts.sum()),
         sizes=sizes,
-        scarcity=float(sizes @ (1 / labels.counts) / problem.n_rows),
+        scarcity=float(sizes @ (1 / training.counts) / problem.n_rows),
         cut=float(splits.log_cuts()[0]),
         agreements=tuple((agreeing + 1) / (len(baselines.rows) + 1)),
     )

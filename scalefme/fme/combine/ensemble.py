@@ -12,7 +12,6 @@ from scalefme.engine.tasks import Blocks, add, fuse_blocks
 from scalefme.fme import rules
 from scalefme.fme.blockwise import Stage, map_once
 from scalefme.fme.combine.members import gather_evidence, member_rules
-from scalefme.fme.combine.offsets import find_batches
 from scalefme.fme.combine.refinement import refine
 from scalefme.fme.combine.result import Combined
 from scalefme.fme.combine.weights import Gains, choose_gains, member_weights
@@ -21,6 +20,7 @@ from scalefme.fme.predictors.protocol import sum_predictors
 from scalefme.fme.rules import Rule
 from scalefme.fme.sources.protocol import SourceScores
 from scalefme.fme.training.context import Training
+from scalefme.fme.training.offsets import find_batches
 
 
 @dataclass(frozen=True, eq=False)
@@ -73,6 +73,7 @@ def combine_sources(training: Training, scores: Mapping[str, SourceScores]) -> C
     gain = average.gains.average * standard.scale[0]
     with Stage(average.rows):
         first = fuse_blocks(np.multiply, average.rows, np.float32(gain))
+        unrefined = training.typical.sample(first)
         rows, by_size = refine(training, compact, first, average.gains)
     if training.prior is not None:
         offset = rules.offset_for_shares(training.typical.sample(rows), training.prior)
@@ -91,5 +92,7 @@ def combine_sources(training: Training, scores: Mapping[str, SourceScores]) -> C
         weights=dict(zip(scores, average.weights.tolist(), strict=True)),
         left_out=fair + by_size,
         fair=fair,
+        margins=(rules.top_leads(fair), rules.top_leads(unrefined)),
         typical=training.typical,
+        batches=training.once(find_batches).batches,
     )

@@ -88,7 +88,7 @@ def gather_evidence(
         divergence=np.reshape([rules.divergence(shares, own) for own in splits.sizes], shape),
         separation=_separations(sums, splits.sizes, compact.variances).reshape(shape),
         n_tested=effective_count(weights),
-        labels_a_class=1 / float(shares @ (1 / training.labels.counts)),
+        labels_a_class=1 / float(shares @ (1 / training.counts)),
         n_classes=len(shares),
         sample_share=sample.share,
     )

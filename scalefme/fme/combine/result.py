@@ -7,6 +7,7 @@ import numpy as np
 from scalefme.engine.tasks import Blocks
 from scalefme.fme.predictors.protocol import Predictor
 from scalefme.fme.rules import Rule
+from scalefme.fme.training.batches import Batches
 from scalefme.fme.training.typical import Typical
 
 
@@ -19,7 +20,9 @@ class Combined:
     weights: dict[str, float]  # of each source, by its name
     left_out: np.ndarray  # what the sample's tested labels would have scored
     fair: np.ndarray  # the same, under a rule that is fair to judge a label by
+    margins: tuple[np.ndarray, np.ndarray]  # the best class's lead: on those labels, and on others
     typical: Typical
+    batches: Batches | None = None  # whose offsets were evened out
     rule: Rule | None = None  # if the scores are just one F under a rule
     reached: Blocks | None = None  # if some rows are out of every label's reach
     n_unreached: int = 0

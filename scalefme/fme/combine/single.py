@@ -68,6 +68,10 @@ def apply_rule(training: Training, name: str, scores: SingleScores, decision: st
         weights={name: 1.0},
         left_out=scores.decided[tested],
         fair=scores.fair[tested],
+        margins=(
+            rules.top_leads(rule(scores.left_out[tested])),
+            rules.top_leads(rule(typical.sample(F))),
+        ),
         typical=typical,
         rule=rule,
         reached=reached if n_unreached else None,

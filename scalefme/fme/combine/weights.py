@@ -30,6 +30,7 @@ def member_terms(evidence: Evidence) -> dict[str, np.ndarray]:
         "cut": evidence.cut,
         # The labels are tested on a sample, whose graph is poorer than that of all rows.
         "cut beyond the sample": evidence.cut * -np.log(evidence.sample_share),
+        "cut by tested": evidence.cut * np.log1p(evidence.n_tested),
         "divergence": evidence.divergence,
         "separation": separation,
         "separation by classes": separation * np.log(evidence.n_classes),

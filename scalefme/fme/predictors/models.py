@@ -11,6 +11,7 @@ from scalefme.engine.job import Job
 from scalefme.engine.tables import Table, named
 from scalefme.engine.tasks import Blocks, fuse_blocks
 from scalefme.errors import InputError
+from scalefme.fme.predictors.batches import BatchCorrection
 from scalefme.fme.predictors.novelty import NoveltyPredictor
 from scalefme.fme.predictors.protocol import Scorer
 from scalefme.fme.predictors.softmax import Softmax, label_rows
@@ -44,6 +45,7 @@ class ClassifierModel(EmbeddingModel):
     softmax: Softmax
     agreement: float  # the share of the fitted rows whose class these scores give too
     novelty: NoveltyPredictor | None
+    batches: BatchCorrection | None
     suggested: np.ndarray  # for each of `label_issues_`, the class that it should have, or -1
 
     def _score(self, job: Job, rows: Rows) -> Blocks:

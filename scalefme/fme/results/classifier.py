@@ -65,6 +65,7 @@ def _model(
         softmax=assessment.softmax,
         agreement=1.0,
         novelty=assessment.novelty.predictor,
+        batches=new_rows.batch_correction(training, combined),
         suggested=assessment.suspects["codes"],
     )
     if out_of_sample == "linear":

@@ -4,12 +4,13 @@ import numpy as np
 
 from scalefme.core.storable import share
 from scalefme.data.statistics import random_keys
-from scalefme.engine.execution import gather
+from scalefme.engine.execution import compute, gather
 from scalefme.engine.tables import Table, concatenate, take
 from scalefme.engine.tasks import fuse_blocks
 from scalefme.fme import rules
 from scalefme.fme.assess.calibration import calibrate
 from scalefme.fme.combine.result import Combined
+from scalefme.fme.predictors.batches import BatchCorrection
 from scalefme.fme.predictors.neighbors import NeighborIndex, NeighborScorer
 from scalefme.fme.predictors.protocol import LinearPredictor, Predictor
 from scalefme.fme.predictors.prototypes import PrototypePredictor
@@ -65,6 +66,23 @@ def by_neighbors(
     residuals = fuse_blocks(np.subtract, combined.rows, training.scores_of(combined.predictor))
     kept = kept_values(training.job, residuals, len(training.labels.classes), in_memory)
     return NeighborScorer(combined.predictor, index, kept)
+
+
+def _indicator(batches: np.ndarray, batch: int) -> np.ndarray:
+    return (batches == batch).astype(float)[:, None]
+
+
+def batch_correction(training: Training, combined: Combined) -> BatchCorrection:
+    """What moves a new batch onto the fitted one that has the most labels."""
+    problem = training.problem
+    reference = problem.statistics.mean
+    if combined.batches:
+        _, n_labels = combined.batches.sizes(training.labels.codes)
+        members = fuse_blocks(_indicator, combined.batches.codes, int(n_labels.argmax()))
+        (sums,) = compute(problem.features.reduce(members))
+        reference = reference + sums[:-1, 0] / sums[-1, 0]
+    names = problem.batches.classes.tolist() if problem.batches else []
+    return BatchCorrection(reference, tuple(map(str, names)))
 
 
 def _rule_for_map(linear: np.ndarray, classes: np.ndarray, own: Rule | None, auto: bool) -> Rule:

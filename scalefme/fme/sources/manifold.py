@@ -48,7 +48,7 @@ def leave_one_out(training: Training, normalized: bool, everywhere: bool) -> Lea
 def tuner_for(training: Training, method: Method) -> Tuner:
     """What tries the settings of `method` on the sample."""
     solver = training.once(leave_one_out, method.normalized, method.everywhere)
-    return Tuner(solver, training.labels.counts, training.shares, training.prior)
+    return Tuner(solver, training.counts, training.shares, training.prior)
 
 
 def standard_scores(left_out: np.ndarray, without: Moments) -> np.ndarray:

@@ -113,7 +113,8 @@ def _solve_for_folds(
 def is_needed(training: Training) -> bool:
     """Whether the problem is large, and has labels that can be left out."""
     is_large = training.problem.n_rows > setting("retested-rows", _LEAST_ROWS)
-    return is_large and bool(training.sample.tested.any())
+    # On the whole graph, a label's copies would stay and give it away.
+    return is_large and bool(training.sample.tested.any()) and not training.sample.n_copies
 
 
 def left_out_scores(training: Training, scores: ManifoldScores) -> np.ndarray:

@@ -18,16 +18,19 @@ from scalefme.engine.tables import Table, concatenate, stack, take
 from scalefme.engine.tasks import Blocks
 from scalefme.engine.threads import single_threaded
 from scalefme.fme.blockwise import map_once
-from scalefme.fme.compact import Compact
+from scalefme.fme.compact import Compact, project
 from scalefme.fme.predictors.protocol import LinearPredictor, Predictor
 from scalefme.fme.problem import Problem, linear_values
 from scalefme.fme.rules import likely_shares
 from scalefme.fme.training.sample import Sample, draw_sample
+from scalefme.fme.training.shares import expected_shares
 from scalefme.fme.training.typical import Typical, find_typical
+from scalefme.graph.search.metric import Scaling
 
 T = TypeVar("T")
 
 _LEAST_A_CLASS = 4
+_MOST_LABELS = 4000
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,6 +39,8 @@ class ClassificationProblem(Problem):
 
     compact: Compact
     batches: PlacedLabels | None  # each row's batch, if the user named them
+    is_table: bool  # whether the features are a table's columns, by their names
+    is_prepared: bool  # from mixed columns
 
 
 def _draw_labels(
@@ -69,6 +74,7 @@ class Training:
     labels: PlacedLabels
     sample: Sample  # a few rows in this process, with the labels that are left out in turn
     typical: Typical
+    counts: np.ndarray  # of each class's labels, with copies counted once
     shares: np.ndarray  # of all rows, that each class is expected to have
     prior: np.ndarray | None  # the same, if the user gave them
     stopping: Stopping
@@ -95,6 +101,14 @@ class Training:
         self._results.clear()
 
 
+def compact_sample(training: Training) -> Table:
+    """The sample's compact "rows", and their "rest". Ask for them through `Training.once`."""
+    compact = training.problem.compact
+    scaling = Scaling(training.problem.statistics.mean, compact.total**0.5)
+    rows, rest = project(training.sample.X, scaling, compact.basis, compact.total)
+    return {"rows": rows, "rest": rest}
+
+
 def start_training(
     job: Job,
     problem: ClassificationProblem,
@@ -103,9 +117,14 @@ def start_training(
     stopping: Stopping,
     starts: Mapping[str, Blocks],
 ) -> Training:
-    """Put the labels in the graph's order, and draw the sample."""
+    """Put the labels in the graph's order, draw the sample, and estimate the classes' shares."""
     labels = place_labels(job, problem.layout, given)
     sample = single_threaded(draw_sample, problem, labels)
-    shares = likely_shares(labels.counts) if prior is None else prior
     typical = find_typical(problem, labels)
-    return Training(job, problem, labels, sample, typical, shares, prior, stopping, starts)
+    counts = sample.distinct_counts(labels.counts)
+    shares = likely_shares(counts) if prior is None else prior
+    if prior is None and np.ptp(shares) > 1e-9:
+        labelled = compact_labels(problem, labels, _MOST_LABELS)
+        unlabelled = typical.sample(problem.compact.rows)
+        shares = expected_shares(counts, labelled["rows"], labelled["codes"], unlabelled)
+    return Training(job, problem, labels, sample, typical, counts, shares, prior, stopping, starts)

@@ -114,6 +114,11 @@ class LeaveOneOut:
         """Of every row with the labelled ones, centred and at a mean squared length of 1."""
         return len(self._gram) * self._gram[:, self._free :]
 
+    def squares(self, rows: np.ndarray) -> np.ndarray:
+        """The squared distances from some rows to all, in a unit of their own."""
+        norms = np.diag(self._gram)
+        return norms[rows, None] + norms - 2 * self._gram[rows]
+
     def _flexible_term(self, ridge: float) -> np.ndarray:
         """The lower triangle of H - P. An n x n inverse serves however wide X is."""
         if ridge not in self._flexible:

@@ -1,6 +1,6 @@
 """The rows on which parameters are tuned: all of a small problem, or a sample of bounded size."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -14,6 +14,7 @@ from scalefme.engine.tables import Matrix, Table, concatenate, stack, take
 from scalefme.engine.tasks import Blocks, map_blocks, tree_reduce
 from scalefme.fme.problem import Problem
 from scalefme.fme.rules import has_enough_unlabelled
+from scalefme.fme.training.copies import repeated_labels
 from scalefme.graph.search.copies import small_graph_lists
 from scalefme.graph.search.metric import in_metric
 from scalefme.graph.settings import GraphSettings
@@ -27,7 +28,7 @@ _LEAST_LABELS_A_CLASS = 4
 
 @dataclass(frozen=True, eq=False)
 class Sample:
-    """Unlabelled rows come first."""
+    """Unlabelled rows come first, then copies of labelled ones, and then those."""
 
     X: Matrix
     S: Matrix
@@ -36,6 +37,18 @@ class Sample:
     rows: np.ndarray  # in the input
     share: float  # of the problem's rows
     n_classes: int  # of the problem
+    copy_codes: np.ndarray = field(default_factory=lambda: np.zeros(0, np.int64))  # of the copies
+
+    @property
+    def n_copies(self) -> int:
+        """The labels that only repeat another one. The sample treats their rows as unlabelled."""
+        return len(self.copy_codes)
+
+    def distinct_counts(self, counts: np.ndarray) -> np.ndarray:
+        """The `counts` of each class's labels in the whole problem, without the copies."""
+        kept = np.bincount(self.label_codes, minlength=self.n_classes)
+        copies = np.bincount(self.copy_codes, minlength=self.n_classes)
+        return np.where(copies > 0, counts * kept / np.maximum(kept + copies, 1), counts)
 
     @property
     def labelled(self) -> slice:
@@ -78,7 +91,7 @@ class Sample:
     @property
     def typical(self) -> slice:
         """The rows whose F describes a class: the unlabelled ones, unless those are very few."""
-        count = self.labelled.start
+        count = self.labelled.start - self.n_copies
         return slice(count if has_enough_unlabelled(count, len(self.classes)) else None)
 
 
@@ -155,6 +168,18 @@ def draw_sample(problem: Problem, labels: PlacedLabels) -> Sample:
     order = np.lexsort((found["row"], found["labelled"]))
     X = stack(gather(pick_rows, problem.features.parts, wanted))[order]
     found = take(found, order)
+    first = int((~found["labelled"]).sum())
+    unlabelled = X[np.flatnonzero(found["code"] == UNLABELLED)]
+    is_copy = np.append(
+        np.zeros(first, bool), repeated_labels(X[first:], found["code"][first:], unlabelled)
+    )
+    copy_codes = found["code"][is_copy]
+    if is_copy.any():
+        found["labelled"] &= ~is_copy
+        regrouped = np.lexsort((is_copy, found["labelled"]))
+        X = X[regrouped]
+        found = take(found, regrouped)
+        order = order[regrouped]
     if len(order) == problem.n_rows:
         S = problem.graph.weights.read()["S"][order][:, order]
     else:
@@ -162,4 +187,4 @@ def draw_sample(problem: Problem, labels: PlacedLabels) -> Sample:
     classes = np.unique(found["code"][found["labelled"]])
     codes = np.where(found["labelled"], np.searchsorted(classes, found["code"]), UNLABELLED)
     share = len(order) / problem.n_rows
-    return Sample(X, S, codes, classes, found["row"], share, len(labels.classes))
+    return Sample(X, S, codes, classes, found["row"], share, len(labels.classes), copy_codes)

@@ -27,7 +27,7 @@ from scalefme.graph.search.cells import (
     rank_cells,
     within_reach,
 )
-from scalefme.graph.search.copies import distinct_lists, is_crowded
+from scalefme.graph.search.copies import distinct_lists, find_copies
 from scalefme.graph.search.costs import SearchCosts
 from scalefme.graph.search.descent import descent_neighbors, is_descent_compiled
 from scalefme.graph.search.exact import exact_neighbors, squared_distances
@@ -217,8 +217,8 @@ def _search_cells(
             count, share = int(reduction["candidates"][0]), reduction["share"][0]
             ids = reduced_candidates(points[members], norms[members], count, share)
         by_use = {TRUE | WEIGHED: (true := search(X, ids=ids))}
-        if is_crowded(true[1]):
-            distinct = distinct_lists(X, k, partial(search, descent=False))
+        if copies := find_copies(X, *true):
+            distinct = distinct_lists(X, copies, k, partial(search, descent=False))
             by_use = {TRUE: true, WEIGHED: distinct}
         lists += [as_lists(position, row, *found, use) for use, found in by_use.items()]
     found = concatenate(lists)

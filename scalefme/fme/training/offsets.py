@@ -7,8 +7,9 @@ from scipy.special import bdtr, entr
 
 from scalefme import constants
 from scalefme.fme.blockwise import map_once
-from scalefme.fme.combine.batches import LEAST_ROWS, Batches, named_batches
-from scalefme.fme.training.context import Training, compact_labels
+from scalefme.fme.predictors.batches import LEAST_ROWS
+from scalefme.fme.training.batches import Batches, named_batches
+from scalefme.fme.training.context import Training, compact_labels, compact_sample
 from scalefme.graph.search.metric import squared_norms
 
 _MOST_LABELS, _SEARCHED_ROWS = 500, 2000
@@ -87,18 +88,24 @@ class FoundBatches:
     """The batches to align, if any."""
 
     batches: Batches | None
+    has_unlabelled: bool  # whether one of them holds no label
     apart: float  # the share of rows that lie apart from all labels, unless batches were named
 
 
 def find_batches(training: Training) -> FoundBatches:
     """Those that the user named, or else any that hold no label. Ask through `Training.once`."""
     if named := named_batches(training):
-        return FoundBatches(named, 0.0)
+        return FoundBatches(named, named.has_unlabelled(training.labels.codes), 0.0)
     compact = training.problem.compact
-    found = compact_labels(training.problem, training.labels, _MOST_LABELS)
+    sample = training.sample
+    if sample.n_copies:  # which would lie so near each other that no label ever seemed moved
+        distinct = training.once(compact_sample)["rows"][sample.labelled]
+        found = {"rows": distinct, "codes": sample.label_codes}
+    else:
+        found = compact_labels(training.problem, training.labels, _MOST_LABELS)
     labelled = found["rows"].astype(np.float64)
     if not 2 <= len(labelled) <= 8 * _MOST_LABELS:
-        return FoundBatches(None, 0.0)
+        return FoundBatches(None, False, 0.0)
     rows = training.typical.sample(compact.rows)[:_SEARCHED_ROWS].astype(np.float64)
     offsets = np.zeros((1, rows.shape[1]))
     while len(offsets) <= _MOST_FOUND:
@@ -108,9 +115,9 @@ def find_batches(training: Training) -> FoundBatches:
         offsets = np.vstack([offsets, offset])
     if len(offsets) > 1:
         batches = Batches(map_once(_assign, compact.rows, labelled, offsets), len(offsets))
-        return FoundBatches(batches, float(np.mean(_assign(rows, labelled, offsets) > 0)))
+        return FoundBatches(batches, True, float(np.mean(_assign(rows, labelled, offsets) > 0)))
     if len(labelled) < _LEAST_LABELS:
-        return FoundBatches(None, 0.0)
+        return FoundBatches(None, False, 0.0)
     usual = np.quantile(_nearest(labelled, labelled, own=True)[0], 0.99)
     is_apart = _nearest(rows, labelled)[0] > constants.APART_SQUARES * usual + 1e-9
-    return FoundBatches(None, float(is_apart.mean()))
+    return FoundBatches(None, False, float(is_apart.mean()))

@@ -14,9 +14,13 @@ from scalefme.engine.tasks import Blocks, fuse_blocks
 from scalefme.evaluation.kmeans import cluster_sums
 from scalefme.fme.blockwise import map_once
 from scalefme.fme.compact import Compact
+from scalefme.fme.predictors.batches import LEAST_ROWS
 from scalefme.fme.training.context import Training
 
-LEAST_ROWS = 20  # a batch of fewer has too vague a mean
+
+def _batch_sizes(batches: np.ndarray, codes: np.ndarray, count: int) -> tuple:
+    labelled = batches[codes != UNLABELLED]
+    return np.bincount(batches, minlength=count), np.bincount(labelled, minlength=count)
 
 
 def _batch_sums(values: np.ndarray, batches: np.ndarray, codes: np.ndarray, count: int) -> tuple:
@@ -48,6 +52,15 @@ class Batches:
 
     codes: Blocks
     count: int
+
+    def sizes(self, label_codes: Blocks) -> tuple[np.ndarray, np.ndarray]:
+        """Each batch's number of rows, and of labels."""
+        return map_reduce(_batch_sizes, self.codes, label_codes, self.count)
+
+    def has_unlabelled(self, label_codes: Blocks) -> bool:
+        """Whether some batch of more than a few rows holds no label."""
+        n_rows, n_labels = self.sizes(label_codes)
+        return bool(((n_rows >= LEAST_ROWS) & (n_labels == 0)).any())
 
     def align(self, values: Blocks, label_codes: Blocks, rescale: bool) -> Blocks:
         """`values` with the same mean in each batch and, with `rescale`, the same deviation."""

@@ -1,0 +1,218 @@
+"""A random forest on the labelled rows. Its out-of-bag scores serve as the left-out ones.
+
+scikit-learn grows the trees. They are kept as arrays, which a small kernel walks, so that neither
+a worker nor a stored model needs scikit-learn's classes.
+"""
+
+from dataclasses import dataclass
+from typing import Any, ClassVar
+from warnings import catch_warnings, filterwarnings
+
+import numpy as np
+from scipy import sparse
+
+from scalefme.data.labels import UNLABELLED
+from scalefme.data.statistics import random_keys
+from scalefme.engine.execution import gather
+from scalefme.engine.tables import Matrix, Table, concatenate, dense, take
+from scalefme.fme.predictors.protocol import Predictor
+from scalefme.fme.sources.protocol import SourceScores
+from scalefme.fme.training.context import Training
+from scalefme.fme.training.offsets import find_batches
+from scalefme.fme.training.sample import pick_rows
+from scalefme.kernels.compiling import kernel, readonly, twinned
+
+_TREES = 100
+_MOST_LABELS, _MOST_LABEL_ENTRIES = 50_000, 2**24
+_MOST_DRAWS = 4000  # of labels for one tree, which bounds the time and the model's size
+_FEW_FEATURES, _MOST_FEATURES = 100, 4096
+_TILE_ROWS, _LANES = 1024, 8
+
+
+@kernel
+def _descend(
+    X: np.ndarray,
+    roots: np.ndarray,
+    columns: np.ndarray,
+    thresholds: np.ndarray,
+    children: np.ndarray,
+    out: np.ndarray,
+) -> None:
+    for tree in range(len(roots)):
+        nodes = out[tree]
+        nodes[:] = roots[tree]
+        # Several rows go down together, since each one's steps wait for each other.
+        for first in range(0, len(X), _LANES):
+            moving = True
+            while moving:
+                moving = False
+                for row in range(first, min(first + _LANES, len(X))):
+                    node = np.uint32(nodes[row])
+                    is_above = X[row, np.uint32(columns[node])] > thresholds[node]
+                    nodes[row] = children[node, np.uint8(is_above)]
+                    moving |= nodes[row] != node
+
+
+@twinned
+def find_leaves(X: np.ndarray, forest: "ForestPredictor") -> np.ndarray:
+    """The leaf that each row reaches in each tree, as trees x rows."""
+    out = np.empty((len(forest.roots), len(X)), np.int32)
+    arrays = X, forest.roots, forest.columns, forest.thresholds, forest.children
+    _descend(*map(readonly, arrays), out)
+    return out
+
+
+def plain_find_leaves(X: np.ndarray, forest: "ForestPredictor") -> np.ndarray:
+    """The same, with all rows and trees a level at a time."""
+    nodes = np.repeat(forest.roots[:, None], len(X), axis=1)
+    while True:
+        is_above = X[np.arange(len(X)), forest.columns[nodes]] > forest.thresholds[nodes]
+        below = forest.children[nodes, is_above.astype(np.intp)]
+        if np.array_equal(below, nodes):
+            return nodes
+        nodes = below
+
+
+def _standardized(X: Matrix, mean: np.ndarray, scale: np.ndarray) -> np.ndarray:
+    """Trees compare in float32, where an offset or a tiny unit would hide all differences."""
+    return ((dense(X) - mean) / scale).clip(-1e30, 1e30).astype(np.float32)
+
+
+@dataclass(frozen=True, eq=False)
+class ForestPredictor(Predictor):
+    """The nodes of all trees in one numbering. A leaf is both of its own children."""
+
+    mean: np.ndarray
+    scale: np.ndarray
+    roots: np.ndarray
+    columns: np.ndarray
+    thresholds: np.ndarray
+    children: np.ndarray  # where a row goes if it is at most the threshold, and if it is above
+    shares: sparse.csr_array  # of the classes, in each leaf
+
+    def votes(self, X: Matrix, voters: np.ndarray | None = None) -> np.ndarray:
+        """The mean shares of each row's leaves. `voters` masks the trees, as trees x rows."""
+        leaves = find_leaves(_standardized(X, self.mean, self.scale), self).T
+        weights = np.ones(leaves.shape, np.float32) if voters is None else voters.T
+        starts = np.arange(0, leaves.size + 1, len(self.roots))
+        shape = len(leaves), len(self.columns)
+        reached = sparse.csr_array((weights.ravel(), leaves.ravel(), starts), shape, np.float32)
+        if self.shares.shape[1] * len(self.columns) < leaves.size * 4:
+            sums = reached @ self.shares.toarray()
+        else:
+            sums = (reached @ self.shares).toarray()
+        return sums / np.maximum(weights.sum(axis=1, keepdims=True, dtype=float), 1)
+
+    def __call__(self, X: Matrix) -> np.ndarray:
+        starts = range(0, max(1, X.shape[0]), _TILE_ROWS)
+        return np.concatenate([self.votes(X[start : start + _TILE_ROWS]) for start in starts])
+
+
+def _as_arrays(trees: list[Any], classes: np.ndarray, n_classes: int) -> Table:
+    roots = np.cumsum([0] + [tree.node_count for tree in trees])
+    offsets = np.repeat(roots[:-1], np.diff(roots))[:, None]
+    children = np.vstack([np.column_stack([t.children_left, t.children_right]) for t in trees])
+    is_leaf = children[:, 0] < 0
+    children = np.where(is_leaf[:, None], np.arange(roots[-1])[:, None], children + offsets)
+    in_leaves = (tree.value[:, 0] * (tree.children_left < 0)[:, None] for tree in trees)
+    shares = sparse.vstack([sparse.csr_array(own, dtype=np.float32) for own in in_leaves], "csr")
+    columns = classes[shares.indices].astype(np.int32)
+    return {
+        "roots": roots[:-1].astype(np.int32),
+        "columns": np.concatenate([tree.feature for tree in trees]).clip(0).astype(np.int32),
+        "thresholds": np.concatenate([tree.threshold for tree in trees]),
+        "children": children.astype(np.int32),
+        "shares": sparse.csr_array((shares.data, columns, shares.indptr), (roots[-1], n_classes)),
+    }
+
+
+def grow_forest(
+    X: Matrix, codes: np.ndarray, n_classes: int, seed: int
+) -> tuple[ForestPredictor, np.ndarray]:
+    """The forest of scikit-learn's defaults, and which rows each tree did not see."""
+    from sklearn import config_context
+    from sklearn.tree import DecisionTreeClassifier
+
+    X = dense(X)
+    mean = X.mean(axis=0, dtype=np.float64)
+    scale = X.std(axis=0, dtype=np.float64)
+    scale[scale == 0] = 1
+    standard = _standardized(X, mean, scale)
+    random = np.random.RandomState(seed)
+    draws = random.randint(len(X), size=(_TREES, min(len(X), _MOST_DRAWS)))
+    counts = np.array([np.bincount(own, minlength=len(X)) for own in draws], float)
+    # RandomForestClassifier's own checks would take longer than growing small trees does.
+    with config_context(skip_parameter_validation=True, assume_finite=True), catch_warnings():
+        filterwarnings("ignore", "The number of unique classes")
+        trees = [
+            DecisionTreeClassifier(max_features="sqrt", random_state=random)
+            .fit(standard, codes, own, check_input=False)
+            .tree_
+            for own in counts
+        ]
+    arrays = _as_arrays(trees, np.unique(codes), n_classes)
+    return ForestPredictor(mean, scale, **arrays), counts == 0
+
+
+def _other_labels(
+    part: list, codes: np.ndarray, numbers: np.ndarray, rate: float, taken: np.ndarray
+) -> Table:
+    kept = np.flatnonzero(codes != UNLABELLED)
+    kept = kept[(random_keys(numbers[kept], 7) < rate) & ~np.isin(numbers[kept], taken)]
+    return {"X": pick_rows(part, kept), "codes": codes[kept], "numbers": numbers[kept]}
+
+
+def _labelled_rows(training: Training) -> Table:
+    """The sample's labels, followed by a bounded number of the others."""
+    sample = training.sample
+    problem = training.problem
+    numbers = sample.rows[sample.labelled]
+    own = {"X": sample.X[sample.labelled], "codes": sample.label_codes, "numbers": numbers}
+    n_labels = training.labels.counts.sum()
+    if n_labels == len(numbers) or sample.n_copies:  # a copy would give a left-out label away
+        return own
+    rate = min(_MOST_LABELS, _MOST_LABEL_ENTRIES / problem.n_features) / n_labels
+    arguments = problem.features.parts, training.labels.codes, problem.layout.row_numbers
+    others = concatenate(gather(_other_labels, *arguments, rate, numbers))
+    return concatenate([own, take(others, np.argsort(others["numbers"]))])
+
+
+def _suits(training: Training) -> bool:
+    """Trees gain nothing on pixels, words or embeddings, where no column means much alone."""
+    problem = training.problem
+    if not training.sample.tested.any() or problem.n_features > _MOST_FEATURES:
+        return False
+    if problem.n_features <= _FEW_FEATURES:
+        return True
+    if not problem.is_table:
+        return False
+    values = np.sort(dense(training.sample.X), axis=0)
+    repeats = (values[1:] == values[:-1]).mean(axis=0)
+    return problem.is_prepared or bool(np.median(repeats) > 0.9)
+
+
+def fit_forest(training: Training) -> tuple[ForestPredictor, np.ndarray] | None:
+    """The forest and its out-of-bag scores, if it suits. Ask for it through `Training.once`."""
+    if not _suits(training):
+        return None
+    labels = _labelled_rows(training)
+    n_classes = len(training.labels.classes)
+    forest, unseen = grow_forest(labels["X"], labels["codes"], n_classes, training.problem.seed)
+    count = len(training.sample.label_codes)
+    return forest, forest.votes(labels["X"][:count], unseen[:, :count])
+
+
+@dataclass(frozen=True)
+class ForestSource:
+    """It wins on tables, whose idle columns blur the graph and whose effects are not linear."""
+
+    name: ClassVar[str] = "forest"
+
+    def fit(self, training: Training) -> SourceScores | None:
+        """None beside a batch without labels, whose offset would send its rows to wrong leaves."""
+        with training.job.progress.step("grow trees"):
+            grown = training.once(fit_forest)
+        if grown is None or training.once(find_batches).has_unlabelled:
+            return None
+        forest, left_out = grown
+        return SourceScores(training.scores_of(forest), left_out, forest)
