@@ -75,20 +75,20 @@ def _summary(model: Any) -> dict[str, Any]:
     }
     if "baselines" in fitted:
         summary["accuracy_interval"] = fitted["accuracy_interval"]
+        summary["advice"] = fitted["advice"]
+        summary["source_weights"] = fitted["source_weights"]
         summary["baselines"] = _finite(fitted["baselines"])
     return summary | {"n_rows": model._per_row["embedding"].shape[0], "seconds": model._seconds}
 
 
-def _account(summary: dict[str, Any], were_chosen: bool) -> str:
-    """How good a classifier's labels are."""
+def _account(summary: dict[str, Any]) -> str:
+    """How good a classifier's labels are, and what would make that surer."""
     low, high = summary["accuracy_interval"]
-    text = f"Likely {low:.0%} to {high:.0%} of the unlabelled rows are right (a 90% interval).\n"
-    if were_chosen:
-        return text + "Suggested rows tell little of that: check some random rows to narrow it.\n"
+    lines = [f"Likely {low:.0%} to {high:.0%} of the unlabelled rows are right (a 90% interval)."]
     if "loo_accuracy" in summary:
         others = ", ".join(f"{name} {share:.0%}" for name, share in summary["baselines"].items())
-        text += f"Leave-one-out accuracy {summary['loo_accuracy']:.1%}; {others}.\n"
-    return text
+        lines.append(f"Leave-one-out accuracy {summary['loo_accuracy']:.1%}; {others}.")
+    return "".join(f"{line}\n" for line in lines + summary["advice"])
 
 
 def fit_command(name: str) -> click.Command:
@@ -137,7 +137,7 @@ def fit_command(name: str) -> click.Command:
         summary = _summary(model)
         message = f"Wrote {output}: {name} on {summary['n_rows']:,} rows."
         if "accuracy_interval" in summary:
-            message = _account(summary, model._notes.get("chosen_labels")) + message
+            message = _account(summary) + message
         return {"message": message, "output": output, "method": name} | summary
 
     return fit

@@ -43,7 +43,7 @@ class PlacedLabels:
     codes: Blocks  # indexes into `classes`, or UNLABELLED
     classes: np.ndarray
     counts: np.ndarray
-    are_typical: bool = True
+    weights: np.ndarray | None = None  # of a label of each class, if they differ; at most 1
 
 
 def _reorder(scratch: Scratch, table: Sharded, graph: OrderedGraph, bounds: np.ndarray) -> Sharded:
@@ -93,9 +93,7 @@ def place_labels(job: Job, layout: Layout, labels: Labels) -> PlacedLabels:
     table = labels.table
     if layout.graph and len(labels.classes):
         table = _reorder(job.scratch, table, layout.graph, layout.bounds)
-    return PlacedLabels(
-        layout.load(table, "code"), labels.classes, labels.counts, labels.are_typical
-    )
+    return PlacedLabels(layout.load(table, "code"), labels.classes, labels.counts)
 
 
 def restore_order(

@@ -32,11 +32,6 @@ class Labels:
     classes: np.ndarray
     counts: np.ndarray
     fingerprint: str
-    are_typical: bool = True  # of their classes, so that leaving them out measures the accuracy
-
-
-class ChosenLabels(dict):
-    """Labels of suggested rows, which are central or hard on purpose."""
 
 
 def _is_blank(value: object) -> bool:

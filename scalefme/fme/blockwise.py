@@ -10,8 +10,8 @@ from typing import Self
 import numpy as np
 
 from scalefme.data.labels import UNLABELLED
-from scalefme.engine.execution import compute, map_reduce
-from scalefme.engine.tables import Table
+from scalefme.engine.execution import compute, gather, map_reduce
+from scalefme.engine.tables import Table, concatenate
 from scalefme.engine.tasks import Blocks, map_blocks
 from scalefme.fme import rules
 from scalefme.kernels.csr import Edges, combine, cut_weights
@@ -49,6 +49,17 @@ class Stage:
         values = map_once(function, *args)
         compute(keep=values)
         return values
+
+
+def _pick(values: np.ndarray, numbers: np.ndarray, rows: np.ndarray) -> Table:
+    _, own, theirs = np.intersect1d(numbers, rows, True, return_indices=True)
+    return {"values": values[own], "places": theirs}
+
+
+def at_rows(values: Blocks, numbers: Blocks, rows: np.ndarray) -> np.ndarray:
+    """The `values` of a few `rows`, which are named by their `numbers` in the input."""
+    found = concatenate(gather(_pick, values, numbers, rows))
+    return found["values"][np.argsort(found["places"])]
 
 
 def _walk(

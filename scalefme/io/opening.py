@@ -2,12 +2,11 @@
 
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 from scalefme.data.class_names import warn_of_suspicious_classes
 from scalefme.data.labels import (
-    ChosenLabels,
     Labels,
     encode_labels,
     table_of_array,
@@ -59,11 +58,9 @@ class LabelFiles:
         from scalefme.io.readers.tables.tabular import as_integers
 
         merged = dict[str, str]()
-        kind = dict
         for path in self.paths:
             if not isinstance(found := open_label_file(path, source), dict):
                 raise InputError(f"{path} has no ids, so it cannot be one of several label files.")
-            kind = ChosenLabels if isinstance(found, ChosenLabels) else kind
             merged = {name: label for name, label in merged.items() if found.get(name) != -1}
             found = {name: str(label) for name, label in found.items() if label != -1}
             if changed := [name for name in found if merged.get(name, found[name]) != found[name]]:
@@ -73,7 +70,7 @@ class LabelFiles:
                 )
             merged |= found
         numbers = as_integers(set(merged.values())) or {}
-        return kind({name: numbers.get(label, label) for name, label in merged.items()})
+        return {name: numbers.get(label, label) for name, label in merged.items()}
 
 
 def label_table(job: Job, y: object) -> Sharded:
@@ -144,7 +141,7 @@ def open_labels(
         )
     labels = encode_labels(job, table, least_classes, where)
     warn_of_suspicious_classes(labels.classes, labels.counts, n_rows)
-    return replace(labels, are_typical=not isinstance(y, ChosenLabels))
+    return labels
 
 
 def open_batches(job: Job, batch: object, source: DataSource, n_rows: int) -> Labels | None:

@@ -64,7 +64,6 @@ class _State:
     job: Job  # whose scratch space holds the round's values
     round: Round
     snapshot: Snapshot
-    are_typical: bool
 
 
 class Labeller:
@@ -90,7 +89,7 @@ class Labeller:
         The share of the last audit's answered rows that were predicted rightly, or else NaN.
     accuracy_interval_ : (float, float)
         A 90% interval from that audit, which its rows without an answer widen. Without an audit it
-        is wide, since suggested rows tell little of how right the others are.
+        is estimated from the labels, as in `FME`.
 
     Examples
     --------
@@ -127,13 +126,11 @@ class Labeller:
         )
         self._options = self._model._options()
         self._random = np.random.default_rng(self._options.graph.seed)
-        self._chosen_rows: set[int] = set()  # picked on purpose, and so no random sample
         with ExitStack() as clean_up:
             with cleaning_up_later() as scope:
                 self._open(X, y, graph)
                 clean_up.push(scope.pop_all())
-            labels = self._data.labels
-            self._state = self._refit(_by_row(labels), labels.are_typical, Audit(), None)
+            self._state = self._refit(_by_row(self._data.labels), Audit(), None)
             # The job's scratch space must last as long as this object.
             weakref.finalize(self, clean_up.pop_all().close)
 
@@ -156,10 +153,9 @@ class Labeller:
             raise InputError(f"exclude takes a list of ids; got {type(exclude).__name__}.")
         excluded = self._row_numbers(list(exclude), by_row, "exclude has")
         rows = self._choose_rows(count, excluded).tolist()
-        self._chosen_rows.update(rows)
         return rows if by_row else self.ids(rows)
 
-    def teach(self, labels: Mapping, *, by_row: bool = False, typical: bool = True) -> None:
+    def teach(self, labels: Mapping, *, by_row: bool = False) -> None:
         """Add or change labels, and update all rows. A call that fails changes nothing.
 
         Each call that changes a label fits again, so teach many labels in one call.
@@ -170,9 +166,6 @@ class Labeller:
             None takes a label back. If X has no ids, the keys are row numbers.
         by_row : bool
             Read the keys as row numbers even if X has ids.
-        typical : bool
-            Pass False if you picked these rows on purpose, by a search for example. Like suggested
-            rows, they then do not count as a random sample when the accuracy is estimated.
         """
         if not hasattr(labels, "items"):
             raise InputError(
@@ -183,14 +176,10 @@ class Labeller:
         last = self._state
         before = last.snapshot.given_labels
         given = _without_blanks({**before, **dict(zip(rows, labels.values(), strict=True))})
-        chosen_rows = self._chosen_rows if typical else self._chosen_rows.union(rows)
-        are_typical = self._data.labels.are_typical and chosen_rows.isdisjoint(given)
-        if given == before and are_typical == last.are_typical:
-            self._chosen_rows = chosen_rows
+        if given == before:
             return
         audit = last.snapshot.audit.following_renames(before, given)
-        self._state = self._refit(given, are_typical, audit, last)
-        self._chosen_rows = chosen_rows
+        self._state = self._refit(given, audit, last)
         last.job.scratch.remove()
 
     def audit(self, n: int = 50) -> list:
@@ -219,7 +208,7 @@ class Labeller:
         job = self._job.part(uuid.uuid4().hex)
         try:
             with job.progress.recording():
-                labels = self._encode(job, snapshot.given_labels, self._state.are_typical, 2)
+                labels = self._encode(job, snapshot.given_labels, 2)
                 warn_of_suspicious_classes(labels.classes, labels.counts, self._n_rows)
                 fitted = self._fit_in_full(job, labels)
         finally:
@@ -291,17 +280,12 @@ class Labeller:
         source = replace(self._data.source, ids=None) if by_row else self._data.source
         return rows_of(self._job, keys, source, self._n_rows, subject)
 
-    def _encode(
-        self, job: Job, given: Mapping[int, object], are_typical: bool, least_classes: int = 0
-    ) -> Labels:
+    def _encode(self, job: Job, given: Mapping[int, object], least_classes: int = 0) -> Labels:
         source = replace(self._data.source, ids=None)
         table = table_of_mapping(job, given, source, self._n_rows, "y")
-        labels = encode_labels(job, table, least_classes, "The loop")
-        return replace(labels, are_typical=are_typical)
+        return encode_labels(job, table, least_classes, "The loop")
 
-    def _refit(
-        self, given: Mapping[int, object], are_typical: bool, audit: Audit, last: _State | None
-    ) -> _State:
+    def _refit(self, given: Mapping[int, object], audit: Audit, last: _State | None) -> _State:
         """Return the state for these labels, and leave this object as it is."""
         # The last solution is a good start only if labels have been added, and none changed.
         is_extension = last and last.snapshot.given_labels.items() <= given.items()
@@ -310,12 +294,12 @@ class Labeller:
         job.progress.keeps_warnings = True  # a handful of labels is no fault here
         try:
             with job.progress.recording():
-                solved = self._solve(job, self._encode(job, given, are_typical), start)
+                solved = self._solve(job, self._encode(job, given), start)
                 snapshot = self._snapshot_of(job, solved, given, audit)
         except BaseException:
             job.scratch.remove()
             raise
-        return _State(job, solved, snapshot, are_typical)
+        return _State(job, solved, snapshot)
 
     def _open(self, X: Data, y: Data, graph: Data) -> None:
         """Read the input, and do the work that labels do not change."""

@@ -32,7 +32,7 @@ class Snapshot:
     suspects : mapping from row number to class
         The rows whose given label is probably wrong, worst first, each with a likelier class.
     estimated_interval : (float, float)
-        A 90% interval for the accuracy that needs no audit, and is wide for suggested rows.
+        A 90% interval for the accuracy that needs no audit, as in `FME`.
     audit : Audit
         The last audit, which has no rows if there has been none.
     """

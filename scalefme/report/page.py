@@ -74,6 +74,7 @@ def _contents(model: Estimator) -> dict[str, object]:
     decides = "confidence" in model._per_row
     graph = model._notes.get("graph") or {}
     islands = np.array(graph.get("islands", []), np.int64).reshape(-1, 2)
+    warned = model._notes.get("warnings", [])
     return {
         "model": model,
         "method": type(model).__name__,
@@ -81,7 +82,7 @@ def _contents(model: Estimator) -> dict[str, object]:
         "n_rows": rows.count_rows(model),
         "embedding": "embedding" in model._per_row and _picture(plots.plot_embedding, model, 9, 6),
         "convergence": len(steps) and _picture(plots.plot_convergence, model, 5, 3.2),
-        "warnings": model._notes.get("warnings", []),
+        "warnings": warned,
         "classes": name and _classes(model, name),
         "graph": graph,
         "islands": list(zip(_listing(model, islands[:, 0]), islands[:, 1], strict=True)),
@@ -94,7 +95,7 @@ def _contents(model: Estimator) -> dict[str, object]:
         "suspects": decides and _suspects(model),
         "next_rows": decides and _listing(model, np.array(model._notes["next_rows"], np.int64)),
         "captioned": any(model._notes.get("captions", {}).values()),
-        "were_chosen": model._notes.get("chosen_labels"),
+        "advice": [text for text in fitted.get("advice_", ()) if text not in warned],
         "confusions": [
             (*fitted["classes_"][pair].tolist(), count)
             for *pair, count in model._notes.get("confusions", ())

@@ -30,7 +30,7 @@ def _teach_exactly(loop: Labeller, labels: dict[int, str]) -> None:
     numbers = as_integers(set(labels.values())) or {}
     changes: dict[int, object] = dict.fromkeys(loop.snapshot().given_labels)
     changes.update({row: numbers.get(name, name) for row, name in labels.items()})
-    loop.teach(changes, by_row=True, typical=False)
+    loop.teach(changes, by_row=True)
 
 
 class Refitter(threading.Thread):

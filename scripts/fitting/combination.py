@@ -16,7 +16,6 @@ from autograd.tracer import getval
 from scipy import sparse
 
 from scalefme import constants
-from scalefme.engine.execution import compute
 from scalefme.engine.tasks import map_blocks
 from scalefme.fme.combine import refinement, weights
 from scalefme.fme.combine.members import Evidence, gather_evidence, member_rules
@@ -26,7 +25,7 @@ from scalefme.fme.sources.protocol import SourceScores, fit_sources
 from scalefme.fme.training.context import start_training
 from scalefme.fme.training.methods import Flexible
 from scripts import suite
-from scripts.fitting.problems import OPTIONS, label_sets, opened
+from scripts.fitting.problems import OPTIONS, label_sets, opened, whole
 
 _MOST_ROWS = 1500
 _NOISE_EVERY = 6
@@ -93,11 +92,6 @@ class Observation:
         """The accuracy of the best source, by its highest score."""
         plain = zip(self.sources, self.scales[:, -1], self.means[:, -1], strict=True)
         return max(_share_right(F * scale + mean, self) for F, scale, mean in plain)
-
-
-def whole(blocks):
-    """All rows, in the graph's order."""
-    return np.concatenate(compute(*blocks.detached()))
 
 
 def observe_fit(training, sources, truth):

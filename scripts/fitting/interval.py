@@ -1,19 +1,31 @@
 """Fit the constants of `accuracy_interval_`, by maximum likelihood."""
 
 from collections import defaultdict
+from contextlib import nullcontext
 
 import numpy as np
 from scipy.optimize import minimize
 
-from scalefme.engine.execution import compute
 from scalefme.fme.assess.accuracy import angle, on_angles
 from scalefme.fme.fit import classify
 from scalefme.fme.options import ClassPrior
-from scalefme.fme.plans import Ensemble
-from scalefme.fme.training.methods import Flexible
-from scripts import suite
-from scripts.fitting.problems import OPTIONS, label_sets, opened
+from scripts import labellings, suite
+from scripts.fitting.problems import OPTIONS, PLAN, opened, whole
 
+# The draws for each kind of labelling, and its labels a class.
+_CASES = {
+    ("even", 1): 2,
+    ("even", 3): 2,
+    ("even", 10): 2,
+    ("random", 1): 1,
+    ("random", 3): 1,
+    ("random", 10): 1,
+    ("lopsided", 3): 2,
+    ("missing", 10): 2,
+    ("searched", 10): 2,
+    ("suggested", 8): 1,
+    ("copies", 3): 1,
+}
 START = {
     "prior": 0.8,
     "prior by chance": 0.0,
@@ -29,19 +41,39 @@ START = {
 _POSITIVE = ("prior's count", "variance")
 
 
+def _label_sets(name, X, truth):
+    """For `_CASES` and for plain numbers of random labels: the kind, X, the truth and y."""
+    is_large = name in suite.LARGE
+    for (kind, per_class), draws in _CASES.items():
+        if kind == "missing" and truth.max() < 2:
+            continue
+        if is_large and kind in ("suggested", "copies"):
+            continue
+        for seed in range(1 if is_large else draws):
+            yield kind, *labellings.labelled(kind, X, truth, 100 + per_class + seed, per_class)
+    for count in (40, 150, 500) if name in suite.FITTED_TABLES else (2500 if is_large else 300,):
+        yield "random", X, truth, labellings.at_random(truth, count, count)
+
+
+def _observe_fit(problem, encode, truth, y):
+    job, labels = encode(y)
+    result = classify(job, problem, labels, PLAN, ClassPrior(), OPTIONS.stopping)
+    order = whole(problem.layout.row_numbers)
+    right = labels.classes[whole(result.combined.rows).argmax(axis=1)] == truth[order]
+    return result.assessment.indicators, right[y[order] < 0].mean()
+
+
 def observe(name):
-    """For each fit: what the estimate is made from, and the true accuracy."""
+    """For each fit: the kind of labelling, what the estimate is made from, and the accuracy."""
+    if name == "shifted-large":  # which would take as long as a dozen others
+        return []
     X, truth = suite.problem(name)
-    plan = Ensemble(Flexible(None, None, None))
+    is_table = name in suite.FITTED_TABLES
     seen = []
-    with opened(X, name in suite.FITTED_TABLES) as (problem, encode):
-        order = np.concatenate(compute(*problem.layout.row_numbers.detached()))
-        for y in label_sets(name, truth):
-            job, labels = encode(y)
-            result = classify(job, problem, labels, plan, ClassPrior(), OPTIONS.stopping)
-            codes = np.concatenate(compute(*result.combined.rows)).argmax(axis=1)
-            right = (labels.classes[codes] == truth[order])[y[order] < 0]
-            seen.append((result.assessment.indicators, right.mean()))
+    with opened(X, is_table) as shared:
+        for kind, rows, classes, y in _label_sets(name, X, truth):
+            with nullcontext(shared) if rows is X else opened(rows, is_table) as (problem, encode):
+                seen.append((kind, *_observe_fit(problem, encode, classes, y)))
     return seen
 
 

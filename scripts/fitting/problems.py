@@ -8,6 +8,7 @@ from multiprocessing import get_context
 import numpy as np
 
 from scalefme import FME
+from scalefme.engine.execution import compute
 from scalefme.fme.fit import build_problem, prepare_input
 from scalefme.io.opening import open_labels
 from scripts import labellings, suite
@@ -15,12 +16,18 @@ from scripts.datasets import draw_labels
 
 _UNMOVED = 5000  # the first rows of the shifted images, which alone get labels
 OPTIONS = FME()._options()
+PLAN = FME()._plan()
 
 
 def in_parallel(function, items):
     """In new processes, which read the constants as they are now."""
     with get_context("spawn").Pool() as pool:
         return pool.map(function, items, chunksize=1)
+
+
+def whole(blocks):
+    """All rows, in the graph's order."""
+    return np.concatenate(compute(*blocks.detached()))
 
 
 def label_sets(name, truth):

@@ -170,7 +170,7 @@ def test_the_script_that_fits_the_constants_computes_what_a_fit_does():
         training = start_training(job, problem, labels, None, problems.OPTIONS.stopping, {})
         scores = fit_sources(training, Ensemble(Flexible(None, None, None)).sources())
         seen = combination.observe_fit(training, list(scores.values()), truth)
-        expected = combination.whole(combine_sources(training, scores).rows)
+        expected = problems.whole(combine_sources(training, scores).rows)
     coefficients = fitted.GAINS | {"members": fitted.MEMBER_WEIGHTS}
     assert_close(combination.final_scores(coefficients, seen), expected, 1e-4)
     assert {part: set(own) for part, own in coefficients.items()} == {

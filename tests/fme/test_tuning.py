@@ -30,7 +30,9 @@ def test_leave_one_out_equals_refitting(make, beta, normalized, everywhere):
     order = np.argsort(y >= 0, kind="stable")
     X, y = X[order], y[order]
     S = knn_graph(X).to_scipy()
-    solver = LeaveOneOut(Sample(X, S, y, np.arange(3), order, 1.0, 3), normalized, everywhere)
+    solver = LeaveOneOut(
+        Sample(X, S, y, np.arange(3), order, 1.0, 3, y >= 0, y[:0]), normalized, everywhere
+    )
     (trial,) = solver.trials([Setting(beta, 1e-3, 2.0)])
     ridge = 1e-3 * len(y) * oracles.dense(X).var(axis=0).sum()
     A = oracles.laplacian(S, normalized) + oracles.flexible_term(X, beta * ridge, 1 / ridge)

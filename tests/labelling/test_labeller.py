@@ -246,15 +246,6 @@ def test_rows_go_by_id_or_by_number():
             loop.suggest(exclude=wrong)
 
 
-def test_labels_that_were_picked_on_purpose_are_no_random_sample():
-    loop = Labeller(X)
-    labels = dict(enumerate(truth[:100]))
-    loop.teach(labels)
-    width = np.ptp(loop.accuracy_interval_)
-    loop.teach(labels, typical=False)
-    assert np.ptp(loop.accuracy_interval_) > width
-
-
 def test_a_later_file_takes_a_label_back(command):
     np.save("X.npy", X)
     Path("a.csv").write_text("id,label\n0,a\n1,b\n2,c\n")

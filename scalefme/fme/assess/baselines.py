@@ -22,15 +22,14 @@ class Baselines:
     """How the simple methods did on the sample."""
 
     accuracies: dict[str, float]  # on left-out labels
-    rows: np.ndarray  # the sample's unlabelled rows, by their numbers in the input
-    classes: np.ndarray  # theirs by logistic regression, and by the graph alone
+    classes: np.ndarray  # of the sample's rows: by logistic regression, and by the graph alone
 
 
 def try_baselines(training: Training) -> Baselines:
     """Leave out each of the sample's labels under each method."""
     sample = training.sample
     solver = training.once(leave_one_out, False, False)
-    logistic = training.once(fit_on_sample)
+    logistic = training.once(fit_on_sample, False)
     clamped, poisson = solver.trials([_CLAMPED, _POISSON])
     codes = sample.codes[sample.labelled]
     products = solver.products()[sample.labelled]
@@ -43,12 +42,11 @@ def try_baselines(training: Training) -> Baselines:
         "label propagation": np.where(reached, clamped.left_out.argmax(axis=1), UNLABELLED),
         "largest class": np.bincount(codes).argmax(),
     }
-    if grown := training.once(fit_forest):
+    if grown := training.once(fit_forest, False):
         predictions["random forest"] = grown[1][:, sample.classes].argmax(axis=1)
     accuracies = {
         name: float((found == codes)[sample.tested].mean()) if sample.tested.any() else math.nan
         for name, found in predictions.items()
     }
-    unlabelled = slice(sample.labelled.start)
-    scores = np.stack([logistic.scores, poisson.F - poisson.F.mean(axis=0)])[:, unlabelled]
-    return Baselines(accuracies, sample.rows[unlabelled], sample.classes[scores.argmax(axis=2)])
+    scores = np.stack([logistic.scores, poisson.F - poisson.F.mean(axis=0)])
+    return Baselines(accuracies, sample.classes[scores.argmax(axis=2)])

@@ -64,6 +64,5 @@ def warn_of_weak_labels(training: Training, combined: Combined, indicators: Indi
     """Say where the labels fall short, and what to do about it."""
     sample = training.sample
     _warn_of_distant_rows(training, combined.n_unreached)
-    if training.labels.are_typical:
-        _warn_of_collapsed_classes(training.labels, indicators.sizes)
-        _warn_if_like_chance(indicators.correct, sample.tested_codes, len(sample.classes))
+    _warn_of_collapsed_classes(training.labels, indicators.sizes)
+    _warn_if_like_chance(indicators.correct, sample.tested_codes, len(sample.classes))

@@ -41,7 +41,7 @@ def _reported_embedding(result: Classification) -> Solution:
     candidates = {n: s for n, s in result.scores.items() if isinstance(s, ManifoldScores)}
     scores = candidates[max(candidates, key=result.combined.weights.__getitem__)]
     solution = scores.solution
-    if scores.is_rough:
+    if not scores.is_exact:
         training = result.training
         # From zero, so that a fit which is given these parameters has the very same result.
         solution = scores.method.solve(
@@ -109,7 +109,6 @@ def _report_notes(data: Input, result: Classification) -> State:
         "next_rows": rows.tolist(),
         "captions": dict(zip(map(str, listed), captions_at(data.source, listed), strict=True)),
         "confusions": confusions(training, result.combined),
-        "chosen_labels": not training.labels.are_typical,
     }
 
 

@@ -117,14 +117,17 @@ def _solve(
     return Solution(F, coefficients, linear_values(job, problem, coefficients), {"n_iter_": n_iter})
 
 
-def label_weights(codes: np.ndarray, weight: float, everywhere: bool = False) -> np.ndarray:
-    """The diagonal of U."""
-    return weight * ((codes != UNLABELLED) | everywhere)
+def label_weights(
+    codes: np.ndarray, weight: float | np.ndarray, everywhere: bool = False
+) -> np.ndarray:
+    """The diagonal of U, from one weight or from one for each class."""
+    own = weight[codes] if isinstance(weight, np.ndarray) else weight
+    return own * ((codes != UNLABELLED) | everywhere)
 
 
-def weighted_targets(codes: np.ndarray, columns: range, weight: float) -> np.ndarray:
+def weighted_targets(codes: np.ndarray, columns: range, weight: float | np.ndarray) -> np.ndarray:
     """Those columns of U Y."""
-    return weight * one_hot(codes, columns)
+    return label_weights(codes, weight)[:, None] * one_hot(codes, columns)
 
 
 def _residual_weights(U: np.ndarray, mean_degree: float) -> np.ndarray:
@@ -150,11 +153,12 @@ def propagate(
     `start` is a guess at F, such as that of a fit on nearly the same labels.
     """
     M = problem.laplacian.normalized() if normalized else problem.laplacian
-    U = fuse_blocks(label_weights, labels.codes, label_weight, everywhere)
+    weight = label_weight if labels.weights is None else label_weight * labels.weights
+    U = fuse_blocks(label_weights, labels.codes, weight, everywhere)
     equations = _Equations(
-        (label_weight, beta, ridge, stopping.tol),
+        (label_weight, beta, ridge, stopping.tol, labels.weights is None),
         cache(lambda: flexible_system(job, problem, M, U, beta, ridge, stopping.tol)),
-        lambda columns: fuse_blocks(weighted_targets, labels.codes, columns, label_weight),
+        lambda columns: fuse_blocks(weighted_targets, labels.codes, columns, weight),
         fuse_blocks(_residual_weights, U, M.mean_degree),
     )
     solution = _solve(job, problem, equations, len(labels.classes), ridge, start, stopping)

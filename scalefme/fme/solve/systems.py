@@ -62,13 +62,15 @@ class GraphSystem(System):
 
 
 def _labelled_scatter(features: list, shared: Table, weights: np.ndarray) -> np.ndarray:
-    """Z'UZ, for weights that are 0 or one constant."""
+    """Z'UZ, for a few distinct weights."""
     scaling = scaling_of(shared)
-    parts = (
-        scatter(X[np.flatnonzero(weights[rows])], scaling, np.float32)
-        for rows, X in matrices(features)
-    )
-    return weights.max() * sum(parts)
+    total = np.zeros((len(scaling.origin) + 1,) * 2)
+    for rows, X in matrices(features):
+        for weight in np.unique(weights[rows][weights[rows] > 0]):
+            total += weight * scatter(
+                X[np.flatnonzero(weights[rows] == weight)], scaling, np.float32
+            )
+    return total
 
 
 def _two_term_coefficients(moments: np.ndarray, small: Table) -> np.ndarray:

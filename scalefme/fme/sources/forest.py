@@ -127,9 +127,12 @@ def _as_arrays(trees: list[Any], classes: np.ndarray, n_classes: int) -> Table:
 
 
 def grow_forest(
-    X: Matrix, codes: np.ndarray, n_classes: int, seed: int
+    X: Matrix, codes: np.ndarray, n_classes: int, seed: int, weights: np.ndarray | None = None
 ) -> tuple[ForestPredictor, np.ndarray]:
-    """The forest of scikit-learn's defaults, and which rows each tree did not see."""
+    """The forest of scikit-learn's defaults, and which rows each tree did not see.
+
+    With `weights`, each tree draws a row of a class so much less often.
+    """
     from sklearn import config_context
     from sklearn.tree import DecisionTreeClassifier
 
@@ -139,7 +142,9 @@ def grow_forest(
     scale[scale == 0] = 1
     standard = _standardized(X, mean, scale)
     random = np.random.RandomState(seed)
-    draws = random.randint(len(X), size=(_TREES, min(len(X), _MOST_DRAWS)))
+    odds = np.ones(len(X)) if weights is None else weights[codes]
+    size = min(round(odds.sum()), _MOST_DRAWS)
+    draws = random.choice(len(X), (_TREES, size), p=odds / odds.sum())
     counts = np.array([np.bincount(own, minlength=len(X)) for own in draws], float)
     # RandomForestClassifier's own checks would take longer than growing small trees does.
     with config_context(skip_parameter_validation=True, assume_finite=True), catch_warnings():
@@ -191,13 +196,15 @@ def _suits(training: Training) -> bool:
     return problem.is_prepared or bool(np.median(repeats) > 0.9)
 
 
-def fit_forest(training: Training) -> tuple[ForestPredictor, np.ndarray] | None:
+def fit_forest(training: Training, is_weighted: bool) -> tuple[ForestPredictor, np.ndarray] | None:
     """The forest and its out-of-bag scores, if it suits. Ask for it through `Training.once`."""
     if not _suits(training):
         return None
     labels = _labelled_rows(training)
     n_classes = len(training.labels.classes)
-    forest, unseen = grow_forest(labels["X"], labels["codes"], n_classes, training.problem.seed)
+    weights = training.weights if is_weighted else None
+    seed = training.problem.seed
+    forest, unseen = grow_forest(labels["X"], labels["codes"], n_classes, seed, weights)
     count = len(training.sample.label_codes)
     return forest, forest.votes(labels["X"][:count], unseen[:, :count])
 
@@ -211,7 +218,7 @@ class ForestSource:
     def fit(self, training: Training) -> SourceScores | None:
         """None beside a batch without labels, whose offset would send its rows to wrong leaves."""
         with training.job.progress.step("grow trees"):
-            grown = training.once(fit_forest)
+            grown = training.once(fit_forest, training.weights is not None)
         if grown is None or training.once(find_batches).has_unlabelled:
             return None
         forest, left_out = grown

@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 from typing import ClassVar
 
 from scalefme import constants
-from scalefme.fme.sources import manifold, whole_graph
+from scalefme.fme.sources import hold_out, manifold, whole_graph
 from scalefme.fme.sources.manifold import ManifoldScores, Tuned
 from scalefme.fme.training.context import Training
 from scalefme.fme.training.leave_one_out import Setting
@@ -22,9 +22,11 @@ class GraphSource:
         tuner = manifold.tuner_for(training, self.method)
         given = self.method.relative_weight(training.problem)
         weight = given or constants.GRAPH_LABEL_WEIGHTS[not training.sample.tested.any()]
-        trial = tuner.trial(Setting(constants.GRAPH_BETA, constants.RIDGE, weight))
+        trial = tuner.trial(
+            Setting(constants.GRAPH_BETA, constants.RIDGE, weight), training.weights
+        )
         # Along thin curves, even a small beta lets a label fade before it meets the next.
-        far = tuner.trial(trial.setting._replace(beta=constants.BETAS[0]))
+        far = tuner.trial(trial.setting._replace(beta=constants.BETAS[0]), training.weights)
         if tuner.least_loss(far.F) < tuner.least_loss(trial.F) - constants.CLEARLY_LESS_CUT:
             trial = far
         setting = tuner.for_all_rows(trial.setting)
@@ -35,9 +37,14 @@ class GraphSource:
         """On a large problem the labels are left out of the whole graph, not of the sample's."""
         chosen = manifold.tune(training, self.name, self._choose)
         stopping = training.stopping
-        if not whole_graph.is_needed(training):
-            return manifold.solve(training, self.name, self.method, chosen, stopping)
+        if hold_out.is_needed(training) or not whole_graph.is_needed(training):
+            scores = manifold.solve(
+                training, self.name, self.method, chosen, stopping, training.weights
+            )
+            return hold_out.retested(training, self.name, scores)
         stopping = replace(stopping, tol=min(stopping.tol, whole_graph.TOL))
-        scores = manifold.solve(training, self.name, self.method, chosen, stopping)
+        scores = manifold.solve(
+            training, self.name, self.method, chosen, stopping, training.weights
+        )
         left_out = training.job.step("test labels", whole_graph.left_out_scores, training, scores)
         return replace(scores, left_out=left_out)

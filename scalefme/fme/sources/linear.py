@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 from typing import ClassVar
 
 from scalefme import constants
-from scalefme.fme.sources import manifold
+from scalefme.fme.sources import hold_out, manifold
 from scalefme.fme.sources.manifold import ManifoldScores, Tuned
 from scalefme.fme.training.context import Training
 from scalefme.fme.training.leave_one_out import Setting
@@ -33,7 +33,7 @@ class LinearSource:
     def _choose(self, training: Training) -> Tuned:
         weight = self.method.relative_weight(training.problem) or constants.LINEAR_LABEL_WEIGHT
         setting = Setting(constants.LINEAR_BETA, constants.RIDGE, weight)
-        trial = manifold.tuner_for(training, self.method).trial(setting)
+        trial = manifold.tuner_for(training, self.method).trial(setting, training.weights)
         return manifold.tuned(training, self.method.parameters(setting, training.problem), trial)
 
     def fit(self, training: Training) -> ManifoldScores:
@@ -41,4 +41,7 @@ class LinearSource:
         chosen = manifold.tune(training, self.name, self._choose)
         tol = _rough_tol(training.stopping.tol, training.problem.n_rows)
         stopping = replace(training.stopping, tol=tol)
-        return manifold.solve(training, self.name, self.method, chosen, stopping)
+        scores = manifold.solve(
+            training, self.name, self.method, chosen, stopping, training.weights
+        )
+        return hold_out.retested(training, self.name, scores)

@@ -34,13 +34,13 @@ class Logistic:
 
 
 def _mixtures(kernel: np.ndarray, Y: np.ndarray, included: np.ndarray) -> np.ndarray:
-    """For each column of `included`, by Nesterov's method in the kernel's own metric."""
+    """For each column of weights in `included`, by Nesterov's method in the kernel's metric."""
     top = linalg.eigvalsh(kernel, subset_by_index=[len(kernel) - 1] * 2)[0]
     condition = float(_INVERSE_PENALTY * top / 2 + 1)
     momentum = (condition**0.5 - 1) / (condition**0.5 + 1)
     kernel = kernel.astype(np.float32)
     Y = Y[:, None].astype(np.float32)
-    weights = np.float32(_INVERSE_PENALTY) * included[:, :, None]
+    weights = np.float32(_INVERSE_PENALTY) * included[:, :, None].astype(np.float32)
     now = ahead = np.zeros((*included.shape, Y.shape[2]), np.float32)
     for _ in range(int(4 * condition**0.5) + 5):
         scores = (kernel @ ahead.reshape(len(Y), -1)).reshape(ahead.shape)
@@ -50,13 +50,18 @@ def _mixtures(kernel: np.ndarray, Y: np.ndarray, included: np.ndarray) -> np.nda
     return now.astype(np.float64)
 
 
-def fit_logistic(products: np.ndarray, codes: np.ndarray, typical: slice) -> Logistic:
+def fit_logistic(
+    products: np.ndarray, codes: np.ndarray, typical: slice, weights: np.ndarray | float = 1.0
+) -> Logistic:
     """`products` are those of all rows with the labelled ones, which come last."""
     count = len(codes)
     n_folds = min(count, _FOLDS)
     folds = np.argsort(np.argsort(codes, kind="stable")) % n_folds  # each class is dealt out
     kernel = products + 1  # for the intercept
-    included = folds[:, None] != np.arange(n_folds + 1)
+    included = (folds[:, None] != np.arange(n_folds + 1)) * np.reshape(weights, (-1, 1))
+    if np.bincount(codes).max() == 1:  # no label can be left out, so the folds would be wasted
+        folds = np.zeros(count, int)
+        included = included[:, -1:]
     mixtures = _mixtures(kernel[-count:], one_hot(codes, range(codes.max() + 1)), included)
     of_labelled = np.tensordot(kernel[-count:], mixtures, 1)[np.arange(count), folds]
     means = np.tensordot(kernel[typical].mean(axis=0), mixtures, 1)
@@ -64,11 +69,12 @@ def fit_logistic(products: np.ndarray, codes: np.ndarray, typical: slice) -> Log
     return Logistic(mixture, kernel @ mixture, of_labelled, means[-1] - means[folds])
 
 
-def fit_on_sample(training: Training) -> Logistic:
-    """The fit that the source and the baselines share. Ask for it through `Training.once`."""
+def fit_on_sample(training: Training, is_weighted: bool) -> Logistic:
+    """The source's fit or, unweighted, the baseline's. Ask for it through `Training.once`."""
     sample = training.sample
     products = training.once(leave_one_out, False, False).products()
-    return fit_logistic(products, sample.codes[sample.labelled], sample.typical)
+    weights = training.weights[sample.label_codes] if is_weighted else 1.0  # type: ignore[index]
+    return fit_logistic(products, sample.codes[sample.labelled], sample.typical, weights)
 
 
 def _predictor(sample: Sample, mixture: np.ndarray) -> LinearPredictor:
@@ -94,7 +100,7 @@ class LogisticSource:
         if len(training.sample.classes) < len(training.labels.classes):
             return None
         with training.job.progress.step("tune"):
-            logistic = training.once(fit_on_sample)
+            logistic = training.once(fit_on_sample, training.weights is not None)
             predictor = _predictor(training.sample, logistic.mixture)
         left_out = logistic.left_out + logistic.drift
         return SourceScores(training.scores_of(predictor), left_out, predictor)

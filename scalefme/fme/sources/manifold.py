@@ -1,7 +1,7 @@
 """What the sources that solve FME's equations share: tuning on the sample, and the solve."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TypeVar
 
 import numpy as np
@@ -27,7 +27,7 @@ class ManifoldScores(SourceScores):
     method: Method
     parameters: Parameters
     solution: Solution
-    is_rough: bool  # it was solved to fewer digits than the user asked for
+    is_exact: bool  # whether it is the F of those parameters, to the digits that the user wants
 
 
 @dataclass(frozen=True, eq=False)
@@ -73,14 +73,18 @@ def tune(training: Training, name: str, choose: Callable[[Training], T]) -> T:
 
 
 def solve(
-    training: Training, name: str, method: Method, chosen: Tuned, stopping: Stopping
+    training: Training,
+    name: str,
+    method: Method,
+    chosen: Tuned,
+    stopping: Stopping,
+    weights: np.ndarray | None = None,
 ) -> ManifoldScores:
     """F on all rows, with the sample's left-out scores brought to its scale."""
     problem = training.problem
     start = training.starts.get(name)
-    solution = method.solve(
-        training.job, problem, training.labels, chosen.parameters, stopping, start
-    )
+    labels = replace(training.labels, weights=weights)
+    solution = method.solve(training.job, problem, labels, chosen.parameters, stopping, start)
     moments = training.typical.moments(solution.F)
     solution.F.release()  # until it is combined, since other solves may come first
     return ManifoldScores(
@@ -90,5 +94,5 @@ def solve(
         method=method,
         parameters=chosen.parameters,
         solution=solution,
-        is_rough=stopping.tol > training.stopping.tol,
+        is_exact=stopping.tol <= training.stopping.tol and weights is None,
     )

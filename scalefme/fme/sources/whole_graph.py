@@ -13,11 +13,9 @@ import numpy as np
 
 from scalefme.core.layout import PlacedLabels
 from scalefme.data.labels import UNLABELLED, one_hot
-from scalefme.engine.execution import gather
 from scalefme.engine.resources import setting
-from scalefme.engine.tables import Table, concatenate
 from scalefme.engine.tasks import Blocks
-from scalefme.fme.blockwise import Stage, map_once
+from scalefme.fme.blockwise import Stage, at_rows, map_once
 from scalefme.fme.rules import Moments
 from scalefme.fme.sources.manifold import ManifoldScores, standard_scores
 from scalefme.fme.training.context import Training
@@ -51,11 +49,6 @@ def _fold_codes(
     dealt = np.where(codes == UNLABELLED, UNLABELLED, _FOLDS)
     dealt[own] = folds[theirs]
     return dealt
-
-
-def _pick(values: np.ndarray, numbers: np.ndarray, rows: np.ndarray) -> Table:
-    _, own, theirs = np.intersect1d(numbers, rows, True, return_indices=True)
-    return {"values": values[own], "places": theirs}
 
 
 def _factors(
@@ -94,9 +87,8 @@ def _scores(
 
 def _columns(training: Training, values: Blocks, rows: np.ndarray) -> _Columns:
     with Stage(values):
-        found = concatenate(gather(_pick, values, training.problem.layout.row_numbers, rows))
-        sample = training.typical.sample(values)
-    return _Columns(found["values"][np.argsort(found["places"])], sample)
+        at_labels = at_rows(values, training.problem.layout.row_numbers, rows)
+        return _Columns(at_labels, training.typical.sample(values))
 
 
 def _solve_for_folds(
@@ -113,8 +105,9 @@ def _solve_for_folds(
 def is_needed(training: Training) -> bool:
     """Whether the problem is large, and has labels that can be left out."""
     is_large = training.problem.n_rows > setting("retested-rows", _LEAST_ROWS)
-    # On the whole graph, a label's copies would stay and give it away.
-    return is_large and bool(training.sample.tested.any()) and not training.sample.n_copies
+    # A label's copies would stay and give it away, and a fold's labels must weigh the same.
+    is_plain = not training.sample.n_copies and training.weights is None
+    return is_large and is_plain and bool(training.sample.tested.any())
 
 
 def left_out_scores(training: Training, scores: ManifoldScores) -> np.ndarray:

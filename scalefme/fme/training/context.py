@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any, TypeVar
 
 import numpy as np
@@ -23,7 +24,7 @@ from scalefme.fme.predictors.protocol import LinearPredictor, Predictor
 from scalefme.fme.problem import Problem, linear_values
 from scalefme.fme.rules import likely_shares
 from scalefme.fme.training.sample import Sample, draw_sample
-from scalefme.fme.training.shares import expected_shares
+from scalefme.fme.training.shares import class_weights, expected_shares
 from scalefme.fme.training.typical import Typical, find_typical
 from scalefme.graph.search.metric import Scaling
 
@@ -54,6 +55,8 @@ def _draw_labels(
 def compact_labels(problem: ClassificationProblem, labels: PlacedLabels, most: int) -> Table:
     """About `most` labelled rows in compact form, with some of each class, in the input's order."""
     rates = np.maximum(most / labels.counts.sum(), _LEAST_A_CLASS / labels.counts)
+    if labels.weights is not None:
+        rates = np.minimum(rates, labels.weights)
     compact = problem.compact
     numbers = problem.layout.row_numbers
     parts = gather(_draw_labels, compact.rows, compact.rest, labels.codes, numbers, rates)
@@ -80,6 +83,11 @@ class Training:
     stopping: Stopping
     starts: Mapping[str, Blocks]  # each source's scores under nearly the same labels, if known
     _results: dict[tuple, Any] = field(default_factory=dict, init=False)
+
+    @cached_property
+    def weights(self) -> np.ndarray | None:
+        """For a label of each class, if some have far more labels than their shares call for."""
+        return class_weights(self.counts, self.shares)
 
     def scores_of(self, predictor: Predictor) -> Blocks:
         """What `predictor` gives for every fitted row, in tasks."""

@@ -78,8 +78,11 @@ def _symmetric(lower: np.ndarray) -> np.ndarray:
     return np.ascontiguousarray(np.where(np.tri(len(lower), dtype=bool), lower, lower.T))
 
 
-def _hat(schur: np.ndarray, label_weight: float) -> np.ndarray:
-    return _symmetric(_inverse_plus_identity(schur / np.clip(label_weight, *_WEIGHT_RANGE)))
+def _hat(schur: np.ndarray, label_weight: float, weights: np.ndarray) -> np.ndarray:
+    """(Schur + U)^-1 U, where U is `label_weight` times the `weights` of the labels."""
+    roots = np.sqrt(weights)
+    scaled = schur / (np.clip(label_weight, *_WEIGHT_RANGE) * roots) / roots[:, None]
+    return _symmetric(_inverse_plus_identity(scaled)) * roots / roots[:, None]
 
 
 def _extend(C: np.ndarray, V: np.ndarray, labelled: np.ndarray) -> np.ndarray:
@@ -144,11 +147,15 @@ class LeaveOneOut:
             schur = linalg.blas.dsyrk(-1, V, 1, schur, trans=True, lower=True, overwrite_c=True)
         return C, V, _symmetric(schur)
 
-    def trials(self, settings: list[Setting]) -> list[Trial]:
-        """Neighbouring settings that differ only in their label weight share most of the work."""
+    def trials(self, settings: list[Setting], weights: np.ndarray | None = None) -> list[Trial]:
+        """Neighbouring settings that differ only in their label weight share most of the work.
+
+        `weights` scale that weight for each of the problem's classes.
+        """
+        own = np.ones(len(self._Y)) if weights is None else weights[self.sample.label_codes]
         eliminate = lru_cache(1)(self._eliminate)
         return [
-            self._trial(s, *eliminate(s.beta, s.ridge, s.label_weight * self._everywhere))
+            self._trial(s, own, *eliminate(s.beta, s.ridge, s.label_weight * self._everywhere))
             for s in settings
         ]
 
@@ -159,20 +166,23 @@ class LeaveOneOut:
         other._everywhere = everywhere
         return other
 
-    def _trial(self, setting: Setting, C: np.ndarray, V: np.ndarray, schur: np.ndarray) -> Trial:
+    def _trial(
+        self, setting: Setting, weights: np.ndarray, C: np.ndarray, V: np.ndarray, schur: np.ndarray
+    ) -> Trial:
         Y = self._Y
-        hat = _hat(schur, setting.label_weight)
+        hat = _hat(schur, setting.label_weight, weights)
         labelled = hat @ Y
         if self._everywhere:
             errors = Y
             left_out = (hat - np.diag(np.diag(hat))) @ Y
         else:
-            # hat @ schur is a multiple of I - hat that does not cancel at a large label weight.
-            diagonal = np.einsum("ij,ij->i", hat, schur)
-            errors = hat @ (schur @ Y) / np.maximum(diagonal, 1e-300)[:, None]
+            # inverse @ schur is a multiple of I - hat that does not cancel at a large label weight.
+            inverse = hat / weights
+            diagonal = np.einsum("ij,ij->i", inverse, schur)
+            errors = inverse @ (schur @ Y) / np.maximum(diagonal, 1e-300)[:, None]
             left_out = Y - errors
         ones = linalg.solve_triangular(C, np.ones(len(C)), lower=True, check_finite=False)
-        mean_influence = hat @ (1 - ones @ V) / self._M.shape[0]
+        mean_influence = (1 - ones @ V) @ hat / self._M.shape[0]
         drift = mean_influence[:, None] * errors
         return Trial(
             setting, _extend(C, V, labelled), left_out, drift, errors, partial(_extend, C, V, hat)

@@ -1,6 +1,6 @@
 """Finding batches that nobody named: offsets by which many rows, and no labels, are moved."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.special import bdtr, entr
@@ -76,6 +76,10 @@ def _next_offset(
         if moved.sum() < max(LEAST_ROWS, constants.LEAST_BATCH_SHARE * len(rows)):
             return None
         offset = (rows - labelled[rematched])[moved].mean(axis=0)
+    # Labels from a search lie in tight clumps, and then no offset brings other rows as near.
+    usual = np.median(_nearest(labelled, labelled, own=True)[0])
+    if np.quantile(after[moved], 0.25) > constants.APART_SQUARES * usual:
+        return None
     classes = codes[np.where(moved, rematched, matched)]
     count = codes.max() + 1
     rates = np.bincount(classes, moved, count) / np.bincount(classes, minlength=count).clip(1)
@@ -102,7 +106,9 @@ def find_batches(training: Training) -> FoundBatches:
         distinct = training.once(compact_sample)["rows"][sample.labelled]
         found = {"rows": distinct, "codes": sample.label_codes}
     else:
-        found = compact_labels(training.problem, training.labels, _MOST_LABELS)
+        # A class with far more labels would draw the other classes' rows, as an offset does.
+        thinned = replace(training.labels, weights=training.weights)
+        found = compact_labels(training.problem, thinned, _MOST_LABELS)
     labelled = found["rows"].astype(np.float64)
     if not 2 <= len(labelled) <= 8 * _MOST_LABELS:
         return FoundBatches(None, False, 0.0)

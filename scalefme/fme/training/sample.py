@@ -1,6 +1,6 @@
 """The rows on which parameters are tuned: all of a small problem, or a sample of bounded size."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -37,7 +37,13 @@ class Sample:
     rows: np.ndarray  # in the input
     share: float  # of the problem's rows
     n_classes: int  # of the problem
-    copy_codes: np.ndarray = field(default_factory=lambda: np.zeros(0, np.int64))  # of the copies
+    has_label: np.ndarray  # in the whole problem, which may have more labels than a sample takes
+    copy_codes: np.ndarray  # the classes of the copies
+
+    @property
+    def unlabelled(self) -> np.ndarray:
+        """The places of the rows that have no label in the whole problem either."""
+        return np.flatnonzero(~self.has_label)
 
     @property
     def n_copies(self) -> int:
@@ -187,4 +193,7 @@ def draw_sample(problem: Problem, labels: PlacedLabels) -> Sample:
     classes = np.unique(found["code"][found["labelled"]])
     codes = np.where(found["labelled"], np.searchsorted(classes, found["code"]), UNLABELLED)
     share = len(order) / problem.n_rows
-    return Sample(X, S, codes, classes, found["row"], share, len(labels.classes), copy_codes)
+    has_label = found["code"] != UNLABELLED
+    return Sample(
+        X, S, codes, classes, found["row"], share, len(labels.classes), has_label, copy_codes
+    )

@@ -70,9 +70,9 @@ class Tuner:
         """A sample's graph is sparser than the whole one, and so needs a larger beta."""
         return min(beta / self._sample.share, max(beta, constants.LINEAR_FROM))
 
-    def trial(self, setting: Setting) -> Trial:
-        """The sample at just that setting."""
-        return self._solver.trials([setting])[0]
+    def trial(self, setting: Setting, weights: np.ndarray | None = None) -> Trial:
+        """The sample at just that setting, and with those `weights` for the classes' labels."""
+        return self._solver.trials([setting], weights)[0]
 
     def given(self, setting: Setting) -> Trial:
         """The sample at the setting that stands for that one of the whole problem."""

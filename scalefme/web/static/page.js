@@ -183,7 +183,7 @@ function showState(next) {
     count: count.toLocaleString(),
     "count-note": `of ${state.rows.toLocaleString()} rows, in ${classes.length} class${classes.length === 1 ? "" : "es"}`,
     interval: interval && classes.length > 1 ? `${Math.round(100 * interval[0])}–${percent(interval[1])}` : "–",
-    "interval-note": audit.done ? `${audit.right} of ${audit.done} audited rows were right${state.audit_skipped ? `, and ${state.audit_skipped} skipped` : ""}` : "a rough estimate, if no class is missing: an audit measures it",
+    "interval-note": audit.done ? `${audit.right} of ${audit.done} audited rows were right${state.audit_skipped ? `, and ${state.audit_skipped} skipped` : ""}` : "a rough estimate: an audit measures it",
     changed: changed ? percent(changed[1]) : "–",
     "changed-note": changed ? `of the rows, by the last ${changed[0]} labels` : "known after more labels",
   };

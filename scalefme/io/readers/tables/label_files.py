@@ -4,7 +4,6 @@ from typing import Any
 
 import fsspec
 
-from scalefme.data.labels import ChosenLabels
 from scalefme.data.messages import all_at_once, listed
 from scalefme.data.sources import DataSource
 from scalefme.engine.progress import warn
@@ -116,4 +115,4 @@ def read_label_file(path: str, is_parquet: bool, source: DataSource) -> dict[str
         )
         raise InputError(all_at_once(lines, len(repeats)))
     by_id = minus_ones | {name: numbers.get(label, label) for name, (label, _) in found.items()}
-    return ChosenLabels(by_id) if any(field.name == "guess" for field in file.fields) else by_id
+    return by_id
