@@ -43,6 +43,9 @@ LEAST_BATCH_SHARE, BATCH_SIGNIFICANCE = 0.1, 1e-4
 APART_SQUARES = 1.5  # times the squared distance within which 99% of labels have another
 MANY_APART = 0.15
 
+# Selection bias that is put into words: the development problems under each kind of labelling.
+UNEXPLAINED_MEAN, CLEAR_SHIFT, CLUMPED_LABELS = 1.2, 0.08, 0.4
+
 # The left-out margin of a suspect label: digits and Fashion-MNIST with a tenth of labels changed.
 SUSPECT_MARGIN = -0.25
 

@@ -4,28 +4,28 @@ Do not edit them: run that script after any change to a source, a rule or a term
 """
 
 MEMBER_WEIGHTS = {
-    "merit": 4.35,
-    "cut": -0.796,
-    "cut beyond the sample": -0.421,
-    "divergence": -1.57,
-    "separation": -0.432,
-    "separation by classes": 3.03,
-    "balanced": 0.364,
-    "argmax": 1.41,
-    "cut by tested": 0.198,
+    "merit": 3.35,
+    "cut": -0.786,
+    "cut beyond the sample": -0.0637,
+    "cut by tested": 0.188,
+    "divergence": -1.13,
+    "separation": 0.039,
+    "separation by classes": 2.02,
+    "balanced": 0.162,
+    "argmax": 1.34,
 }
 
 GAINS = {
     "average": {
-        "constant": -0.455,
-        "least cut": -0.403,
-        "lead over the least cut": 3.45,
-        "labels a class": 0.35,
+        "constant": -1.08,
+        "least cut": -0.316,
+        "lead over the least cut": 2.04,
+        "labels a class": 0.61,
     },
-    "neighbors": {"constant": 2.93, "labels a class": -0.57},
-    "means": {"constant": 0.815},
-    "estimated_shares": {"constant": 2.12},
-    "expected_shares": {"constant": -1.63},
+    "neighbors": {"constant": 1.67, "labels a class": -0.0145},
+    "means": {"constant": 0.197},
+    "estimated_shares": {"constant": 1.34},
+    "expected_shares": {"constant": -0.744},
 }
 
 ACCURACY = {

@@ -143,7 +143,8 @@ class FME(_Classifier):
     decision : {"auto", "centered", "rescaled", "argmax"}
         How F becomes a class. "centered" subtracts each column's mean. "rescaled" gives each column
         the mean and deviation of an indicator of its class. "auto" chooses among such rules. If mu
-        and gamma are "auto" too, it averages two settings of FME and a logistic regression.
+        and gamma are "auto" too, it averages two settings of FME, a logistic regression and, for
+        a table, a random forest.
     class_prior : sequence or mapping, optional
         The classes' shares of all rows, if known. A sequence is in the order of `classes_`.
     out_of_sample : {"auto", "linear", "graph"}
@@ -178,8 +179,10 @@ class FME(_Classifier):
     source_weights_ : dict
         The weight of each source of scores in the decision, by name. They add up to 1.
     accuracy_interval_ : (float, float)
-        A 90% interval for the share of unlabelled rows that are right, if the labelled rows are
-        like the others of their class.
+        A 90% interval for the share of unlabelled rows that are right, or for that of new rows if
+        none is unlabelled. It widens as far as the labelled rows are unlike the others.
+    advice_ : list of str
+        Why that interval is not narrower, and what to label next.
     loo_accuracy_ : float
         The share of left-out labels that are predicted rightly. NaN with one label a class.
     baselines_ : dict

@@ -67,6 +67,7 @@ def build_problem(
     is_prepared = recipe is not None and recipe.kind == "table"
     return ClassificationProblem(
         **vars(problem),
+        source=data.source,
         compact=compact_rows(job, problem),
         batches=place_labels(job, problem.layout, batches) if batches else None,
         is_table=is_prepared or (recipe is None and data.source.names is not None),

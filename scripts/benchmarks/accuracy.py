@@ -2,15 +2,18 @@
 
 import itertools
 import warnings
+from functools import partial
 
 import click
 import numpy as np
 
 from scalefme import FME, knn_graph
 from scripts import labellings, suite
+from scripts.benchmarks import real_labels
 from scripts.benchmarks.common import (
     graph_learning,
     header,
+    in_parallel,
     logistic_regression,
     row,
 )
@@ -51,6 +54,10 @@ def compare(X, truth, counts=COUNTS, draws=10, draw=draw_labels):
     )
 
 
+def _compare_on(draws, draw, name):
+    return compare(*suite.problem(name), draws=draws, draw=draw)
+
+
 def cell(values, digits=0):
     return " / ".join(f"{value:.{digits}f}" for value in values)
 
@@ -75,10 +82,11 @@ def main():
 def wide(random, draws):
     """The twenty problems and the steep tails, with how honest the estimates are."""
     header("Problem", "FME", *PEERS, "Lead over the best")
-    draw, tables = draw_at_random if random else draw_labels, {}
     groups = {"fitted": suite.FITTED, "held out": suite.HELD_OUT, "steep": suite.STEEP}
-    for name in (name for names in groups.values() for name in names):
-        tables[name] = compare(*suite.problem(name), draws=draws, draw=draw)
+    names = [name for own in groups.values() for name in own]
+    on_problem = partial(_compare_on, draws, draw_at_random if random else draw_labels)
+    tables = dict(zip(names, in_parallel(on_problem, names), strict=True))
+    for name in names:
         show(name, tables[name])
     groups["twenty"] = suite.FITTED + suite.HELD_OUT
     means = {group: np.array([tables[name] for name in names]) for group, names in groups.items()}
@@ -98,24 +106,27 @@ def whole(names):
         show(name, compare(*load(name), draws=3), 1)
 
 
+def _new_rows(name):
+    """Each fifth of the rows is unseen in turn, so both figures are means over the same rows."""
+    X, truth = suite.problem(name)
+    table = np.zeros((3, 2))
+    for (line, count), fifth in itertools.product(enumerate(COUNTS), range(5)):
+        seen = np.arange(len(truth)) % 5 != fifth
+        y = draw_labels(truth[seen], count, fifth)
+        model = FME().fit(X[seen], y)
+        predicted = 100 * np.mean(model.predict(X[~seen]) == truth[~seen])
+        table[line] += np.array([predicted, accuracy(model.labels_, truth[seen], y)]) / 5
+    return table
+
+
 @main.command()
 def new():
-    """`predict` on a fifth of the rows, unseen, beside `labels_`."""
-    header("Problem", "auto", "linear", "That fit's labels_", "labels_ of a fit that saw them")
-    tables = []
-    for name in suite.FITTED + suite.HELD_OUT:
-        X, truth = suite.problem(name)
-        seen, table = len(truth) * 4 // 5, np.zeros((3, 4))
-        for (line, count), seed in itertools.product(enumerate(COUNTS), range(3)):
-            y = draw_labels(truth, count, seed, among=np.arange(len(truth)) < seen)
-            models = [FME(out_of_sample=way).fit(X[:seen], y[:seen]) for way in ("auto", "linear")]
-            found = [*(model.predict(X[seen:]) for model in models), FME().fit(X, y).labels_[seen:]]
-            *predicted, fitted = 100 * (found == truth[seen:]).mean(axis=1)
-            own = accuracy(models[0].labels_, truth[:seen], y[:seen])
-            table[line] += np.array([*predicted, own, fitted]) / 3
-        tables.append(table)
-        row(name, *map(cell, table.T))
-    row("**Mean**", *(cell(column, 1) for column in np.mean(tables, axis=0).T))
+    """`predict` on unseen rows, beside the same fit's `labels_`."""
+    header("Problem", "predict", "labels_", "Difference")
+    names = suite.FITTED + suite.HELD_OUT
+    tables = in_parallel(_new_rows, names)
+    for name, table in zip([*names, "**Mean**"], [*tables, np.mean(tables, axis=0)], strict=True):
+        row(name, *(cell(column, 1) for column in (*table.T, table[:, 0] - table[:, 1])))
 
 
 @main.command()
@@ -130,14 +141,18 @@ def batches():
         moved, offset = np.arange(len(X)) % 2 == 1, np.random.default_rng(0).normal(size=X.shape[1])
         X[moved] += length * offset * np.sqrt(X.var(axis=0).mean())
         cases[f"{name}, moved by {length}"] = X, truth, moved, ~moved, moved
-    header("10 labels a class", "FME", "With batch=", "Logistic", "Warned, %")
+    header(
+        "10 labels a class", "FME", "With batch=", "predict", "With batch=", "Logistic", "Warned, %"
+    )
     for name, (X, truth, batch, labelled, scored) in cases.items():
         results = []
         for seed in range(5):
             y = draw_labels(truth, 10, seed, among=labelled)
             with warnings.catch_warnings(record=True, action="always") as caught:
                 found = [FME().fit(X, y).labels_]
-            found += [FME().fit(X, y, batch=batch).labels_, logistic_regression(X, y)]
+            before = FME().fit(X[labelled], y[labelled])
+            found += [FME().fit(X, y, batch=batch).labels_, before.predict(X)]
+            found += [before.predict(X, batch=batch), logistic_regression(X, y)]
             warned = any("apart" in str(warning.message) for warning in caught)
             results.append([*(found == truth)[:, scored].mean(axis=1), warned])
         row(name, *100 * np.mean(results, axis=0))
@@ -175,6 +190,9 @@ def hard():
             )
         row(name, len(known), *100 * np.mean(results, axis=0))
 
+
+for command in (real_labels.tables, real_labels.labellings, real_labels.unequal):
+    main.add_command(command)
 
 if __name__ == "__main__":
     main()

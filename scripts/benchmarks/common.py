@@ -1,6 +1,9 @@
 """Timing, tables, and the peers that the benchmarks run beside scalefme."""
 
+import os
 import time
+from multiprocessing import get_context
+from unittest import mock
 
 import numpy as np
 from scipy import sparse
@@ -13,6 +16,13 @@ def timed(function, *args, **kwargs):
     start = time.perf_counter()
     result = function(*args, **kwargs)
     return time.perf_counter() - start, result
+
+
+def in_parallel(function, items):
+    """In new processes of one thread each, which read the constants as they are now."""
+    quiet = {"OPENBLAS_NUM_THREADS": "1", "OMP_NUM_THREADS": "1", "PYTHONWARNINGS": "ignore"}
+    with mock.patch.dict(os.environ, quiet), get_context("spawn").Pool() as pool:
+        return pool.map(function, items, chunksize=1)
 
 
 def row(*cells):

@@ -10,8 +10,8 @@ import numpy as np
 
 from scalefme import fitted
 from scripts import suite
+from scripts.benchmarks.common import in_parallel
 from scripts.fitting import ablation, combination, interval
-from scripts.fitting.problems import in_parallel
 
 _HEAD = '''"""The coefficients that `scripts/fit_constants` derives from the development problems.
 

@@ -3,7 +3,6 @@
 import warnings
 from contextlib import contextmanager
 from dataclasses import replace
-from multiprocessing import get_context
 
 import numpy as np
 
@@ -17,12 +16,6 @@ from scripts.datasets import draw_labels
 _UNMOVED = 5000  # the first rows of the shifted images, which alone get labels
 OPTIONS = FME()._options()
 PLAN = FME()._plan()
-
-
-def in_parallel(function, items):
-    """In new processes, which read the constants as they are now."""
-    with get_context("spawn").Pool() as pool:
-        return pool.map(function, items, chunksize=1)
 
 
 def whole(blocks):

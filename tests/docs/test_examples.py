@@ -251,7 +251,7 @@ def check_the_new_rows():
 @checks("labelling.md")
 def check_labelling(outcome):
     check_the_sheet_and_its_export(outcome)
-    assert "Leave-one-out" not in outcome.said["fit"]  # since a sheet's rows were suggested
+    assert all(text in outcome.said["fit"] for text in scalefme.load("result.zarr").advice_)
     assert_report_of(scalefme.load("result.zarr"))
     check_the_audit(outcome)
     check_the_new_rows()

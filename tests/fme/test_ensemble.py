@@ -124,13 +124,13 @@ def test_the_model_does_not_grow_with_the_rows():
     assert 3500 < max(map(len, arrays.values())) < 4500
 
 
-def test_classes_that_collapse_for_want_of_labels_are_pointed_out():
+def test_classes_that_collapse_under_one_rule_are_pointed_out():
     X, truth = make_blobs(6000, 10, centers=6, cluster_std=4, random_state=0)
     y = np.full(len(X), -1)
     for label, count in enumerate([40, 1, 10, 2, 1, 10]):
         y[np.flatnonzero(truth == label)[:count]] = label
     with pytest.warns(UserWarning, match="Hardly any rows were given to .*4.*class_prior"):
-        FME().fit(X, y)
+        FME(decision="argmax").fit(X, y)
     with warnings.catch_warnings(record=True, action="always") as caught:
         model = FME(class_prior=[1] * 6).fit(X, y)
     assert not any("Hardly" in str(each.message) for each in caught)

@@ -125,7 +125,7 @@ def test_the_loop_with_sheets(command):
         sheet.to_csv(name, index=False, sep=";", encoding="utf-8-sig")
     Path("3.csv").write_text(f"id,label\n{sheet['id'][0]},other\n")
     said = command(f"fit fme {common} --labels 2.csv --labels 3.csv -o result.zarr")
-    assert "3.csv corrects 1 earlier" in said.err and "Suggested rows" in said.out
+    assert "3.csv corrects 1 earlier" in said.err and "a 90% interval" in said.out
     command("export result.zarr -o all.csv")
     assert (read("all.csv")["given_label"] != "").sum() == 16
 

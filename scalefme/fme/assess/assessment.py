@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from scalefme.engine.tables import Table
 from scalefme.fme import rules
 from scalefme.fme.assess.accuracy import Accuracy, estimate_accuracy
+from scalefme.fme.assess.advice import advise
 from scalefme.fme.assess.baselines import try_baselines
 from scalefme.fme.assess.calibration import calibrate
-from scalefme.fme.assess.cautions import warn_of_weak_labels
 from scalefme.fme.assess.indicators import Indicators, measure_indicators
 from scalefme.fme.assess.novelty import Novelty, measure_novelty
 from scalefme.fme.assess.suspects import suspect_rows
@@ -26,6 +26,7 @@ class Assessment:
     softmax: Softmax
     suspects: Table
     novelty: Novelty
+    advice: list[str]
 
 
 def assess(training: Training, combined: Combined, scores_fade: bool) -> Assessment:
@@ -38,5 +39,7 @@ def assess(training: Training, combined: Combined, scores_fade: bool) -> Assessm
     softmax = calibrate(identity, scores_fade, sample, accuracy.estimate)
     suspects = suspect_rows(training, combined)
     novelty = measure_novelty(training.job, training.problem, training.labels)
-    warn_of_weak_labels(training, combined, indicators)
-    return Assessment(accuracy, indicators, baselines.accuracies, softmax, suspects, novelty)
+    advice = advise(training, combined, indicators, accuracy)
+    return Assessment(
+        accuracy, indicators, baselines.accuracies, softmax, suspects, novelty, advice
+    )

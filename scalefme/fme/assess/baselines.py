@@ -26,7 +26,7 @@ class Baselines:
 
 
 def try_baselines(training: Training) -> Baselines:
-    """Leave out each of the sample's labels under each method."""
+    """Leave out each of the sample's labels under each method. Ask through `Training.once`."""
     sample = training.sample
     solver = training.once(leave_one_out, False, False)
     logistic = training.once(fit_on_sample, False)

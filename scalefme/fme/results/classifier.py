@@ -87,6 +87,7 @@ def _attributes(result: Classification) -> dict[str, object]:
         "classes_": result.training.labels.classes,
         "source_weights_": result.combined.weights,
         "accuracy_interval_": assessment.accuracy.interval,
+        "advice_": assessment.advice,
         "loo_accuracy_": float(correct.mean()) if len(correct) else np.nan,
         "baselines_": assessment.baselines,
         "label_issues_": assessment.suspects["rows"].astype(np.int64),

@@ -12,6 +12,7 @@ from scalefme.core.storable import share
 from scalefme.data.labels import UNLABELLED, Labels
 from scalefme.data.parameters import Stopping
 from scalefme.data.partitions import matrices
+from scalefme.data.sources import DataSource
 from scalefme.data.statistics import random_keys
 from scalefme.engine.execution import gather
 from scalefme.engine.job import Job
@@ -38,6 +39,7 @@ _MOST_LABELS = 4000
 class ClassificationProblem(Problem):
     """Adds what only classifiers need. Labels change none of it, so it serves many fits."""
 
+    source: DataSource  # which has the rows' ids
     compact: Compact
     batches: PlacedLabels | None  # each row's batch, if the user named them
     is_table: bool  # whether the features are a table's columns, by their names
