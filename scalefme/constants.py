@@ -44,7 +44,8 @@ APART_SQUARES = 1.5  # times the squared distance within which 99% of labels hav
 MANY_APART = 0.15
 
 # Selection bias that is put into words: the development problems under each kind of labelling.
-UNEXPLAINED_MEAN, CLEAR_SHIFT, CLUMPED_LABELS = 1.2, 0.08, 0.4
+UNEXPLAINED_MEAN, NARROWER_MARGINS = 1.2, 0.08  # together, the sign of a missing class
+CLUMPED_LABELS, SPREAD_LABELS = 0.4, 0.25
 
 # The left-out margin of a suspect label: digits and Fashion-MNIST with a tenth of labels changed.
 SUSPECT_MARGIN = -0.25

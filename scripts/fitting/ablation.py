@@ -49,8 +49,8 @@ def of_combination(coefficients, problems):
 
 
 def of_interval(problems):
-    """Print the rise in the deviance."""
+    """Print the rise in the interval score."""
     starts = {"all": interval.START}
     for name in interval.START:
         starts[name] = {other: value for other, value in interval.START.items() if other != name}
-    _show("Deviance", 1, problems, interval.fit, interval.mean_error, starts)
+    _show("Interval score", 1, problems, interval.fit, interval.mean_error, starts)

@@ -29,12 +29,12 @@ from scripts.fitting.problems import OPTIONS, label_sets, opened, whole
 
 _MOST_ROWS = 1500
 _NOISE_EVERY = 6
-_STEPS, _BATCH, _RATE, _LONGEST_GRADIENT = 600, 16, 0.06, 0.6
+_STEPS, _BATCH, _RATE, _LONGEST_GRADIENT = 700, 16, 0.1, 0.6
 _MOST_BEHIND = 0.08
-# The terms that are fitted. They all start from 0, but for the first round's rough sizes.
+# The terms that are fitted. Two start away from 0, since their scale converges slowly.
 START = {
     "members": {
-        "merit": 1.0,
+        "merit": 3.0,
         "cut": 0.0,
         "cut beyond the sample": 0.0,
         "cut by tested": 0.0,
@@ -50,7 +50,7 @@ START = {
         "lead over the least cut": 0.0,
         "labels a class": 0.0,
     },
-    "neighbors": {"constant": 1.0, "labels a class": 0.0},
+    "neighbors": {"constant": 2.0, "labels a class": 0.0},
     "means": {"constant": 0.0},
     "estimated_shares": {"constant": 0.0},
     "expected_shares": {"constant": 0.0},

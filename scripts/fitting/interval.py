@@ -1,12 +1,13 @@
-"""Fit the constants of `accuracy_interval_`, by maximum likelihood."""
+"""Fit the constants of `accuracy_interval_`, under every kind of labelling."""
 
 from collections import defaultdict
 from contextlib import nullcontext
 
 import numpy as np
+import pandas as pd
 from scipy.optimize import minimize
 
-from scalefme.fme.assess.accuracy import angle, on_angles
+from scalefme.fme.assess.accuracy import accuracy_terms, angle, on_angles
 from scalefme.fme.fit import classify
 from scalefme.fme.options import ClassPrior
 from scripts import labellings, suite
@@ -27,18 +28,29 @@ _CASES = {
     ("copies", 3): 1,
 }
 START = {
-    "prior": 0.8,
-    "prior by chance": 0.0,
-    "prior by logistic": 0.0,
-    "prior by graph": 0.0,
-    "prior by cut": 0.0,
+    "prior": 0.0,
+    "prior by logistic": 0.3,
+    "prior by graph": 0.6,
     "prior by scarcity": 0.0,
-    "shortfall": 0.0,
-    "prior's count": 10.0,
+    "prior's count": 20.0,
+    "risk": -3.0,
+    "risk by mean": 1.0,
+    "risk by distance": 1.0,
+    "risk by singletons": 1.0,
+    "risk by two classes": 0.0,
+    "loss by distance": 0.0,
+    "loss by risk": 0.1,
     "variance by count": 0.3,
-    "variance by scarcity": 0.05,
+    "variance by prior": 0.02,
+    "variance by risk": 0.02,
+    "variance by unevenness": 0.02,
+    "variance by distance": 0.02,
 }
 _POSITIVE = ("prior's count", "variance")
+# The price of missing by a radian, beside that of a radian of width. At 20 the best interval covers
+# 90%. Labels that are no random sample get less, or their risk would widen every fit's interval.
+_MISS_PRICES = defaultdict(lambda: 12, even=20, random=20)
+_WEIGHTS = defaultdict(lambda: 1, even=2.5)  # most people's labels are of the plainer kinds
 
 
 def _label_sets(name, X, truth):
@@ -77,24 +89,37 @@ def observe(name):
     return seen
 
 
-def mean_error(constants, problems):
-    """Twice the negative log likelihood of the true accuracies."""
+def _as_arrays(problems):
+    kinds, indicators, right = zip(*(fit for own in problems for fit in own), strict=True)
+    terms = pd.DataFrame(map(accuracy_terms, indicators))
+    prices, weights = (np.array([by[kind] for kind in kinds]) for by in (_MISS_PRICES, _WEIGHTS))
+    return {name: terms[name].to_numpy() for name in terms}, angle(right), prices, weights
+
+
+def _score(constants, terms, truth, prices, weights):
+    """The interval score of Gneiting and Raftery, with soft corners, plus the estimate's error."""
     constants = defaultdict(lambda: 1e-9, constants)  # for a term that is left out
-    fits = [fit for own in problems for fit in own]
-    centers, variances = np.array([on_angles(seen, constants) for seen, _ in fits]).T
-    errors = angle(np.array([right for _, right in fits])) - centers
-    return np.mean(errors**2 / variances + np.log(variances))
+    low, center, high = on_angles(terms, constants)
+    missed = np.logaddexp(0, 100 * (low - truth)) + np.logaddexp(0, 100 * (truth - high))
+    error = np.sqrt((center - truth) ** 2 + 1e-4)
+    return np.average(high - low + prices * missed / 100 + 2 * error, weights=weights)
+
+
+def mean_error(constants, problems):
+    """The score that `fit` minimises."""
+    return _score(constants, *_as_arrays(problems))
 
 
 def fit(problems, start=START):
     """With a slight ridge, since the fits of one problem are much alike."""
+    arrays = _as_arrays(problems)
     is_positive = np.array([name.startswith(_POSITIVE) for name in start])
 
     def constants(values):
         return dict(zip(start, np.where(is_positive, np.exp(values), values).tolist(), strict=True))
 
     def loss(values):
-        return mean_error(constants(values), problems) + 0.01 * np.sum(values[~is_positive] ** 2)
+        return _score(constants(values), *arrays) + 2e-5 * values @ values
 
     first = [np.log(v) if name.startswith(_POSITIVE) else v for name, v in start.items()]
-    return constants(minimize(loss, first, method="L-BFGS-B", tol=1e-7).x)
+    return constants(minimize(loss, first, method="BFGS").x)

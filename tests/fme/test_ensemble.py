@@ -121,7 +121,7 @@ def test_new_rows_on_curved_data(anywhere, out_of_sample):
 
 def test_the_model_does_not_grow_with_the_rows():
     _, arrays = flatten(FME().fit(*blobs(30_000)[:2])._model)
-    assert 3500 < max(map(len, arrays.values())) < 4500
+    assert 3500 < max(array.shape[0] for array in arrays.values()) < 4500
 
 
 def test_classes_that_collapse_under_one_rule_are_pointed_out():

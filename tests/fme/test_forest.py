@@ -56,17 +56,16 @@ def test_it_keeps_up_with_a_forest_in_any_units(unit, offset):
     assert model.baselines_["random forest"] == pytest.approx(peer.oob_score_, abs=0.05)
 
 
-def test_it_is_the_same_on_a_cluster_and_after_saving(configure, client, tmp_path):
-    X, truth = thresholds(4000)
-    y = np.where(np.arange(4000) < 1500, truth, -1)  # more labels than the sample holds
+def test_it_is_the_same_on_a_cluster_and_after_saving(configure, request, tmp_path):
+    X, truth = thresholds(2700)
+    y = np.where(np.arange(2700) < 1200, truth, -1)  # more labels than the sample holds
     new, classes = thresholds(500, 1)
+    expected = FME().fit(X, y).predict_proba(new)
+    request.getfixturevalue("client")
     configure(partitions=3, shard_rows=700)
     FME().fit(X, y).save(tmp_path / "model.zarr")
-    model = load(tmp_path / "model.zarr")
-    found = model.predict_proba(new)
-    client.close()
-    configure(partitions=1, shard_rows=4000)
-    assert_close(found, FME().fit(X, y).predict_proba(new), 1e-3)
+    found = load(tmp_path / "model.zarr").predict_proba(new)
+    assert_close(found, expected, 1e-3)
     assert np.mean(found.argmax(axis=1) == classes) > 0.97
 
 

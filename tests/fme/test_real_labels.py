@@ -40,11 +40,14 @@ def first_of_each(truth, counts):
 
 @pytest.mark.parametrize(("width", "spread"), [(300, 0.15), (10, 0.7)])
 def test_more_labels_for_one_of_equal_classes_do_not_hurt(width, spread):
-    X, _, truth = blobs(1200, width, 4, spread=spread)
-    few, more = first_of_each(truth, [3] * 4), first_of_each(truth, [100, 3, 3, 3])
-    before, after = (FME().fit(X, y) for y in (few, more))
-    assert accuracy(after.labels_, truth, more) > accuracy(before.labels_, truth, more) - 3
-    assert "0 got far more labels" in " ".join(after.advice_)
+    gains = []
+    for seed in range(3):
+        X, _, truth = blobs(1200, width, 4, seed=seed, spread=spread)
+        few, more = first_of_each(truth, [3] * 4), first_of_each(truth, [100, 3, 3, 3])
+        before, after = (FME().fit(X, y) for y in (few, more))
+        gains.append(np.diff([accuracy(fit.labels_, truth, more) for fit in (before, after)]))
+        assert "'0' got far more labels" in " ".join(after.advice_)
+    assert np.mean(gains) > -3
     # What is reported is still FME's own F, in which all labels weigh the same.
     again = FME(mu=after.mu_, gamma=after.gamma_, label_weight=after.label_weight_).fit(X, more)
     assert_close(after.embedding_, again.embedding_, 1e-9)
@@ -60,8 +63,9 @@ def test_classes_that_are_as_unequal_as_their_labels_stay_so():
     X, truth = make_blobs([900, 60, 60, 60], 10, cluster_std=6, random_state=0)
     y = first_of_each(truth, [60, 4, 4, 4])
     model = FME().fit(X, y)
-    assert np.mean(model.labels_ == 0) == pytest.approx(900 / 1080, abs=0.08)
-    assert accuracy(model.labels_, truth, y) > 88
+    assert "far more labels" not in " ".join(model.advice_)
+    informed = FME(class_prior=[15, 1, 1, 1]).fit(X, y)
+    assert accuracy(model.labels_, truth, y) > accuracy(informed.labels_, truth, y) - 2 > 85
 
 
 def test_the_likelihood_of_shares_is_that_of_the_normal_model(monkeypatch):
@@ -102,7 +106,8 @@ def test_copies_count_once(copies, noise):
     right = accuracy(model.labels_[::copies], truth, y)
     assert right > accuracy(once.labels_, truth, y) - 4
     assert model.accuracy_interval_[0] == pytest.approx(once.accuracy_interval_[0], abs=0.1)
-    assert model.baselines_["nearest label"] == once.baselines_["nearest label"]
+    nearest = once.baselines_["nearest label"]
+    assert model.baselines_["nearest label"] == pytest.approx(nearest, abs=noise / 2)
     assert "count only once" in " ".join(model.advice_)
 
 

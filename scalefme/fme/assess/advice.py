@@ -33,7 +33,9 @@ def _of_distant_rows(training: Training, n_unreached: int, bias: SelectionBias) 
         )
         return
     apart = training.once(find_batches).apart
-    is_unexplained = bias.mean > constants.UNEXPLAINED_MEAN and bias.margin > constants.CLEAR_SHIFT
+    is_unexplained = (
+        bias.mean > constants.UNEXPLAINED_MEAN and bias.margin > constants.NARROWER_MARGINS
+    )
     if apart >= constants.MANY_APART:
         cause = (
             f"About {apart:.0%} of the unlabelled rows lie apart from all labels. A class may be "
@@ -90,7 +92,7 @@ def _of_the_width(training: Training, indicators: Indicators, width: float) -> I
             f"{listed(classes[training.weights < 1].tolist())} got far more labels than the rows "
             "call for, so those count for less. Label the other classes next."
         )
-    if min(indicators.bias.margin, indicators.bias.distance) < -constants.CLEAR_SHIFT * 2:
+    if min(indicators.bias.margin, indicators.bias.distance) < -constants.SPREAD_LABELS:
         yield (
             "The labelled rows are harder or more spread out than the others, as suggested rows "
             "are, so leaving them out tells little. An audit of random rows narrows the interval."

@@ -4,10 +4,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from scalefme.engine.execution import map_reduce
 from scalefme.fme import rules
 from scalefme.fme.assess.baselines import Baselines
 from scalefme.fme.assess.selection_bias import SelectionBias, measure_selection_bias
-from scalefme.fme.blockwise import Stage, at_rows, measure_splits
+from scalefme.fme.blockwise import Stage, at_rows
 from scalefme.fme.combine.result import Combined
 from scalefme.fme.training.context import Training
 from scalefme.fme.training.sample import effective_count
@@ -23,7 +24,6 @@ class Indicators:
     n_unlabelled: int
     sizes: np.ndarray  # of the fitted classes
     counts: np.ndarray  # of their labels, with copies counted once
-    cut: float  # `rules.log_cut` of the fitted classes
     agreements: tuple[float, float]  # with logistic regression, and with the graph alone
     bias: SelectionBias
 
@@ -37,14 +37,9 @@ class Indicators:
         """The mean over rows of 1 / the labels of their class."""
         return float(self.shares @ (1 / self.counts))
 
-    @property
-    def chance(self) -> float:
-        """That of two rows having the same fitted class."""
-        return float(self.shares @ self.shares)
 
-
-def _classes(scores: np.ndarray, codes: np.ndarray) -> np.ndarray:
-    return rules.clamped_classes(scores, codes)[:, None]
+def _sizes(classes: np.ndarray, n_classes: int) -> np.ndarray:
+    return np.bincount(classes, minlength=n_classes)
 
 
 def measure_indicators(training: Training, combined: Combined, baselines: Baselines) -> Indicators:
@@ -53,15 +48,14 @@ def measure_indicators(training: Training, combined: Combined, baselines: Baseli
     labels = training.labels
     sample = training.sample
     with Stage() as stage:
-        classes = stage.map(_classes, combined.rows, labels.codes)
-        splits = measure_splits(problem.laplacian, classes, len(labels.classes))
-        in_sample = at_rows(classes, problem.layout.row_numbers, sample.rows)[:, 0]
+        classes = stage.map(rules.clamped_classes, combined.rows, labels.codes)
+        sizes = map_reduce(_sizes, classes, len(labels.classes))
+        in_sample = at_rows(classes, problem.layout.row_numbers, sample.rows)
     # Of very many classes, the baselines know only those in the sample.
     compared = np.flatnonzero(np.isin(in_sample[: sample.labelled.start], sample.classes))
     agreeing = (baselines.classes == in_sample)[:, compared].sum(axis=1)
     is_reached = combined.left_out.any(axis=1)
     correct = is_reached & (combined.left_out.argmax(axis=1) == sample.tested_codes)
-    sizes = splits.sizes[0]
     weights = sample.tested_weights(sizes)
     return Indicators(
         correct=correct,
@@ -70,7 +64,6 @@ def measure_indicators(training: Training, combined: Combined, baselines: Baseli
         n_unlabelled=problem.n_rows - int(labels.counts.sum()),
         sizes=sizes,
         counts=training.counts,
-        cut=float(splits.log_cuts()[0]),
         agreements=tuple((agreeing + 1) / (len(compared) + 1)),
         bias=measure_selection_bias(training, combined, in_sample[sample.unlabelled]),
     )
