@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
+from scipy import sparse
 from sklearn.base import ClassifierMixin
 from sklearn.utils.validation import check_is_fitted
 
@@ -62,7 +63,8 @@ class _Classifier(ClassifierMixin, ManifoldEstimator, ABC):
         self, X: Data, batch: Data, give: Callable[..., Blocks], *args: object
     ) -> Results:
         """The columns that `give`, a method of the model, makes of new rows."""
-        source = self._open_new(X, batch=batch if isinstance(batch, str) else None)
+        is_array = isinstance(X, np.ndarray) or sparse.issparse(X)
+        source = self._open_new(X, batch=batch if isinstance(batch, str) and not is_array else None)
         model = self._model
         if batch is not None and model.batches is None:
             raise InputError("This model was stored without what batch needs: fit it again.")

@@ -215,7 +215,7 @@ class Labeller:
             job.scratch.remove()
         interval = (audit or snapshot.audit).interval
         if interval:
-            attributes = {**fitted.attributes, "accuracy_interval_": interval}
+            attributes = {**fitted.attributes, "accuracy_interval_": interval, "advice_": []}
             fitted = replace(fitted, attributes=attributes)
         return copy.copy(self._model)._adopt(fitted)
 

@@ -20,6 +20,7 @@ from scalefme.engine.tasks import map_blocks
 from scalefme.fme.combine import refinement, weights
 from scalefme.fme.combine.members import Evidence, gather_evidence, member_rules
 from scalefme.fme.plans import Ensemble
+from scalefme.fme.predictors.protocol import LinearPredictor
 from scalefme.fme.rules import row_softmax
 from scalefme.fme.sources.protocol import SourceScores, fit_sources
 from scalefme.fme.training.context import start_training
@@ -67,7 +68,9 @@ class _Noise:
             return np.random.default_rng(len(rows)).normal(size=(len(rows), len(training.shares)))
 
         rows = map_blocks(draw, training.labels.codes)
-        return SourceScores(rows, draw(training.sample.label_codes), predictor=None)
+        mean = training.problem.statistics.mean
+        zero = LinearPredictor(mean, np.zeros((len(mean) + 1, len(training.shares))))
+        return SourceScores(rows, draw(training.sample.label_codes), zero)
 
 
 @dataclass

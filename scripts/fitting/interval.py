@@ -37,7 +37,6 @@ START = {
     "risk by mean": 1.0,
     "risk by distance": 1.0,
     "risk by singletons": 1.0,
-    "risk by two classes": 0.0,
     "loss by distance": 0.0,
     "loss by risk": 0.1,
     "variance by count": 0.3,

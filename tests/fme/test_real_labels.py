@@ -193,6 +193,42 @@ def test_with_no_unlabelled_row_the_interval_is_that_of_new_rows():
     assert low < model.score(X[400:], truth[400:]) < high < low + 0.15
 
 
+@pytest.mark.parametrize("n", [5, 10, 20])
+def test_a_few_labelled_rows_of_noise_do_not_seem_learnt(n):
+    fits = [
+        FME().fit(np.random.default_rng(s).normal(size=(n, 10)), np.arange(n) % 2) for s in range(4)
+    ]
+    assert np.median([model.accuracy_interval_[0] for model in fits]) < 0.5
+
+
+@pytest.mark.parametrize("noise", [0, 1e-3])
+def test_copies_count_once_where_every_row_is_labelled(noise):
+    rng = np.random.default_rng(0)
+    X = np.tile(rng.normal(size=(200, 10)), (3, 1)) + noise * rng.normal(size=(600, 10))
+    low, high = FME().fit(X, np.tile(rng.integers(2, size=200), 3)).accuracy_interval_
+    assert low < 0.5 < high < 0.75
+
+
+def test_like_rows_with_other_labels_are_votes_and_no_copies():
+    rng = np.random.default_rng(0)
+    X = rng.integers(2, size=(600, 4)).astype(float)
+    truth = X[:, 0].astype(int) ^ X[:, 1].astype(int)
+    model = FME().fit(X, truth ^ (rng.random(600) < 0.2))
+    np.testing.assert_array_equal(model.predict(X), truth)
+
+
+def test_a_crowded_class_is_not_taken_for_a_search():
+    model = FME().fit(DIGITS, y := first_of_each(DIGIT, [90] + [3] * 9))
+    assert covers(model, DIGIT, y) and model.accuracy_interval_[0] > 0.5
+
+
+def test_a_named_batch_is_no_missing_class(two_labs):
+    X, truth, lab = two_labs
+    model = FME().fit(X, y := draw_labels(truth, 20, 0, among=lab == "old"), batch=lab)
+    assert covers(model, truth, y) and model.accuracy_interval_[0] > 0.85
+    assert model.advice_ == []
+
+
 @pytest.mark.slow
 def test_the_interval_covers_with_one_label_for_each_of_many_classes():
     X, y, truth = blobs(3600, 32, 1200, labels=1, spread=2)
@@ -231,5 +267,5 @@ def test_predict_knows_the_fitted_batches_and_refuses_a_tiny_new_one(anywhere, c
     command("predict r.zarr new.csv --batch-column lab -o p.csv")
     right = pd.read_csv("p.csv")["label"] == np.append(truth[-10:], truth[:450])
     assert right[:10].mean() >= 0.9 and right[10:].mean() > 0.93
-    with pytest.raises(InputError, match=r"'third' is new.*fewer than 20"):
+    with pytest.raises(InputError, match=r"at least 20 rows.*fewer: 'third'"):
         load("r.zarr").predict(third[:5], batch="lab")

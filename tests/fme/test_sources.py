@@ -9,6 +9,7 @@ from sklearn.base import clone
 
 from scalefme import FME, fitted, load
 from scalefme.core.storable import Storable
+from scalefme.engine.tasks import map_blocks
 from scalefme.errors import InputError
 from scalefme.fme.combine.ensemble import combine_sources
 from scalefme.fme.plans import Ensemble
@@ -137,6 +138,13 @@ def test_a_model_with_a_predictor_that_is_not_defined_says_so(tmp_path, monkeypa
         load(tmp_path / "model.zarr")
 
 
+class Holes(Noise):
+    def fit(self, training):
+        scores = super().fit(training)
+        rows = map_blocks(np.where, map_blocks(np.less, scores.rows, 1), scores.rows, np.nan)
+        return SourceScores(rows, scores.left_out, scores.predictor)
+
+
 class Careless(Noise):
     def __init__(self, spoil):
         self.spoil = spoil
@@ -155,6 +163,8 @@ class Careless(Noise):
         ({"extra_sources": [Noise()], "mu": 1}, 'all to be "auto"'),
         ({"extra_sources": [Careless(lambda s: s[1:])]}, r"'noise' gave left_out of shape \(11, 3"),
         ({"extra_sources": [Careless(lambda s: s * np.nan)]}, "'noise' gave NaN"),
+        ({"extra_sources": [Careless(list)]}, "must give left_out as a ndarray"),
+        ({"extra_sources": [Holes()]}, "gave NaN or infinity for some rows"),
     ],
 )
 def test_a_source_that_cannot_be_used_is_refused(parameters, message):

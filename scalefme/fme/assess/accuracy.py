@@ -48,7 +48,6 @@ def accuracy_terms(indicators: Indicators) -> dict[str, float]:
         "unevenness": np.abs(counts / counts.sum() - 1 / len(counts)).sum() / 2,
         # Good and Turing's share of unseen classes, unless every class was given just one label.
         "singletons": np.sum(counts < 1.5) / counts.sum() * (np.ptp(counts) > 0),
-        "two classes": float(len(counts) == 2),
         "distance": indicators.bias.distance,
         "mean": indicators.bias.mean,
     }
@@ -64,7 +63,7 @@ def on_angles(terms: Mapping[str, Any], c: Mapping[str, float]) -> tuple:
     center = prior + trust * (terms["left out"] - prior)
 
     # The risk that the labels do not speak for a large part of the rows.
-    signs = "mean", "distance", "singletons", "two classes"
+    signs = "mean", "distance", "singletons"
     risk = expit(c["risk"] + sum(c[f"risk by {name}"] * terms[name] for name in signs))
     at_stake = np.sin(np.clip(center, 0, np.pi / 2))
     center -= at_stake * (c["loss by distance"] * terms["distance"] + c["loss by risk"] * risk)

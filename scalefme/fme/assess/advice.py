@@ -82,8 +82,8 @@ def _of_chance(correct: np.ndarray, codes: np.ndarray, n_classes: int) -> Iterat
         )
 
 
-def _of_the_width(training: Training, indicators: Indicators, width: float) -> Iterator[str]:
-    """What else keeps the interval from being narrower."""
+def _of_the_weights(training: Training) -> Iterator[str]:
+    """The labels that count for less than others."""
     classes = training.labels.classes
     if training.sample.n_copies:
         yield "Many labelled rows are copies or near copies of each other, and count only once."
@@ -92,6 +92,11 @@ def _of_the_width(training: Training, indicators: Indicators, width: float) -> I
             f"{listed(classes[training.weights < 1].tolist())} got far more labels than the rows "
             "call for, so those count for less. Label the other classes next."
         )
+
+
+def _of_the_width(training: Training, indicators: Indicators, width: float) -> Iterator[str]:
+    """What else keeps the interval from being narrower."""
+    classes = training.labels.classes
     if min(indicators.bias.margin, indicators.bias.distance) < -constants.SPREAD_LABELS:
         yield (
             "The labelled rows are harder or more spread out than the others, as suggested rows "
@@ -118,6 +123,7 @@ def advise(
     ]
     for message in grave:
         warn(message)
-    if not indicators.n_unlabelled:
-        return grave
-    return grave + list(_of_the_width(training, indicators, np.ptp(accuracy.interval)))
+    advice = grave + list(_of_the_weights(training))
+    if not grave and indicators.n_unlabelled >= training.counts.sum():
+        advice += _of_the_width(training, indicators, np.ptp(accuracy.interval))
+    return advice

@@ -22,7 +22,8 @@ class Baselines:
     """How the simple methods did on the sample."""
 
     accuracies: dict[str, float]  # on left-out labels
-    classes: np.ndarray  # of the sample's rows: by logistic regression, and by the graph alone
+    # Of the sample's rows, by logistic regression and by the graph alone. Labels are left out.
+    classes: np.ndarray
 
 
 def try_baselines(training: Training) -> Baselines:
@@ -49,4 +50,6 @@ def try_baselines(training: Training) -> Baselines:
         for name, found in predictions.items()
     }
     scores = np.stack([logistic.scores, poisson.F - poisson.F.mean(axis=0)])
+    scores[0, sample.labelled] = logistic.left_out
+    scores[1, sample.labelled] = poisson.left_out + poisson.drift - poisson.F.mean(axis=0)
     return Baselines(accuracies, sample.classes[scores.argmax(axis=2)])

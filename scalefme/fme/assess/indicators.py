@@ -10,8 +10,11 @@ from scalefme.fme.assess.baselines import Baselines
 from scalefme.fme.assess.selection_bias import SelectionBias, measure_selection_bias
 from scalefme.fme.blockwise import Stage, at_rows
 from scalefme.fme.combine.result import Combined
+from scalefme.fme.training.batches import named_batches
 from scalefme.fme.training.context import Training
 from scalefme.fme.training.sample import effective_count
+
+_FEW_ROWS = 50
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,6 +45,35 @@ def _sizes(classes: np.ndarray, n_classes: int) -> np.ndarray:
     return np.bincount(classes, minlength=n_classes)
 
 
+def _in_labelled_batches(training: Training) -> np.ndarray:
+    """A mask of the sample. The baselines and the distances know nothing of a batch's offset."""
+    batches = named_batches(training)
+    if batches is None:
+        return np.ones(len(training.sample.rows), bool)
+    codes = at_rows(batches.codes, training.problem.layout.row_numbers, training.sample.rows)
+    return np.isin(codes, codes[training.sample.labelled])
+
+
+def _agreements(
+    training: Training,
+    combined: Combined,
+    baselines: Baselines,
+    classes: np.ndarray,
+    is_comparable: np.ndarray,
+) -> tuple[float, float]:
+    """On the sample's rows without a label or, if those are few, on the left-out labels too."""
+    sample = training.sample
+    # Of very many classes, the baselines know only those in the sample.
+    is_compared = is_comparable & np.isin(classes, sample.classes)
+    is_compared[sample.labelled.start - sample.n_copies :] = False
+    same = (baselines.classes == classes)[:, is_compared]
+    if same.shape[1] < _FEW_ROWS:
+        left_out = baselines.classes[:, sample.labelled][:, sample.tested]
+        same = np.hstack([same, left_out == combined.left_out.argmax(axis=1)])
+    with_logistic, with_graph = (same.sum(axis=1) + 1) / (same.shape[1] + 2)
+    return with_logistic, with_graph
+
+
 def measure_indicators(training: Training, combined: Combined, baselines: Baselines) -> Indicators:
     """Two passes over the rows' classes."""
     problem = training.problem
@@ -51,9 +83,8 @@ def measure_indicators(training: Training, combined: Combined, baselines: Baseli
         classes = stage.map(rules.clamped_classes, combined.rows, labels.codes)
         sizes = map_reduce(_sizes, classes, len(labels.classes))
         in_sample = at_rows(classes, problem.layout.row_numbers, sample.rows)
-    # Of very many classes, the baselines know only those in the sample.
-    compared = np.flatnonzero(np.isin(in_sample[: sample.labelled.start], sample.classes))
-    agreeing = (baselines.classes == in_sample)[:, compared].sum(axis=1)
+    is_comparable = _in_labelled_batches(training)
+    free = sample.unlabelled[is_comparable[sample.unlabelled]]
     is_reached = combined.left_out.any(axis=1)
     correct = is_reached & (combined.left_out.argmax(axis=1) == sample.tested_codes)
     weights = sample.tested_weights(sizes)
@@ -64,6 +95,6 @@ def measure_indicators(training: Training, combined: Combined, baselines: Baseli
         n_unlabelled=problem.n_rows - int(labels.counts.sum()),
         sizes=sizes,
         counts=training.counts,
-        agreements=tuple((agreeing + 1) / (len(compared) + 1)),
-        bias=measure_selection_bias(training, combined, in_sample[sample.unlabelled]),
+        agreements=_agreements(training, combined, baselines, in_sample, is_comparable),
+        bias=measure_selection_bias(training, combined, free, in_sample[free], weights),
     )

@@ -15,6 +15,7 @@ from scalefme.evaluation.kmeans import cluster_sums
 from scalefme.fme.combine.result import Combined
 from scalefme.fme.sources.manifold import leave_one_out
 from scalefme.fme.training.context import Training, compact_sample
+from scalefme.fme.training.sample import effective_count
 
 _FEW_LABELS = 10  # at which a comparison of ranks is half believed
 _SMOOTHING_STEPS = 4
@@ -32,13 +33,12 @@ class SelectionBias:
     unexplained_rows: tuple[int, ...] = ()  # those that pull that mean away most, by their numbers
 
 
-def _rank_shift(unlabelled: np.ndarray, labelled: np.ndarray) -> float:
+def _rank_shift(unlabelled: np.ndarray, labelled: np.ndarray, weights: np.ndarray) -> float:
     """From -1 to 1, as the first values all lie below the second, or all above."""
-    if not len(unlabelled) or not len(labelled):
-        return 0.0
-    ranks = rankdata(np.concatenate([unlabelled, labelled]))[: len(unlabelled)]
-    above = (ranks.mean() - (len(unlabelled) + 1) / 2) / len(labelled)
-    return float((2 * above - 1) * len(labelled) / (len(labelled) + _FEW_LABELS))
+    ordered = np.sort(unlabelled)
+    below = np.searchsorted(ordered, labelled, "left") + np.searchsorted(ordered, labelled, "right")
+    count = effective_count(weights)
+    return float(weights @ (1 - below / len(ordered)) * count / (count + _FEW_LABELS))
 
 
 def _smoothed_rows(training: Training) -> np.ndarray:
@@ -91,11 +91,17 @@ def mean_gap(
 
 
 def measure_selection_bias(
-    training: Training, combined: Combined, classes: np.ndarray
+    training: Training,
+    combined: Combined,
+    free: np.ndarray,
+    classes: np.ndarray,
+    weights: np.ndarray,
 ) -> SelectionBias:
-    """`classes` are the fitted ones of the sample's unlabelled rows."""
+    """Compare the labels with the sample's rows `free`, which have those fitted `classes`.
+
+    Each tested label has its weight in `weights`, so that a class with many does not dominate.
+    """
     sample = training.sample
-    free = sample.unlabelled
     if len(free) < _FEW_LABELS or len(sample.classes) < len(training.labels.classes):
         return SelectionBias()
     labelled = np.arange(len(sample.codes))[sample.labelled]
@@ -108,8 +114,8 @@ def measure_selection_bias(
     # Of the rows that lie far along the gap, those that no label is near.
     farthest = np.argsort(-rankdata(places) - rankdata(nearest[free]))[:_SHOWN_ROWS]
     return SelectionBias(
-        distance=_rank_shift(nearest[free], nearest[labelled[sample.tested]]),
-        margin=-_rank_shift(leads, left_out_leads),
+        distance=_rank_shift(nearest[free], nearest[labelled[sample.tested]], weights),
+        margin=-_rank_shift(leads, left_out_leads, weights),
         mean=float(np.arcsinh(score)),
         unexplained_rows=tuple(sample.rows[free[farthest]].tolist()),
     )

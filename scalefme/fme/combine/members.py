@@ -9,6 +9,7 @@ import numpy as np
 
 from scalefme.engine.execution import map_reduce
 from scalefme.engine.tasks import Blocks
+from scalefme.errors import InputError
 from scalefme.evaluation.kmeans import cluster_sums
 from scalefme.fme import rules
 from scalefme.fme.blockwise import Stage, measure_splits
@@ -39,6 +40,8 @@ class Evidence:
 def member_rules(training: Training, rows: Blocks) -> list[Rule]:
     """A source's `RULES`. They are scaled alike, so that a weight means the same for each."""
     moments = training.typical.moments(rows)
+    if not np.isfinite(moments).all():
+        raise InputError("A source of scores gave NaN or infinity for some rows.")
     rescaled = rules.rescaled(moments, training.shares)
     balanced = rules.balanced(rescaled, training.typical.sample(rows), training.shares)
     found = rescaled, balanced, rules.identity(len(training.shares))

@@ -42,9 +42,9 @@ class BatchCorrection(Storable):
             return rows
         if small := batches.classes[is_new & (batches.counts < LEAST_ROWS)].tolist():
             raise InputError(
-                f"The batch {listed(small)} is new to this model, and has fewer than {LEAST_ROWS} "
-                "rows, which are too few to find its offset. Predict more of its rows at once, or "
-                "name no batch for them."
+                f"A batch that is new to this model needs at least {LEAST_ROWS} rows for its "
+                f"offset to be found, and these have fewer: {listed(small)}. Predict more of "
+                "their rows at once, or name no batch for them."
             )
         table = side_by_side(rows.table, batches.table)
         means = map_reduce(_batch_sums, table.blocks, table.starts, len(is_new))

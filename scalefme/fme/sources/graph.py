@@ -36,15 +36,14 @@ class GraphSource:
     def fit(self, training: Training) -> ManifoldScores:
         """On a large problem the labels are left out of the whole graph, not of the sample's."""
         chosen = manifold.tune(training, self.name, self._choose)
+        by_folds = whole_graph.is_needed(training) and not hold_out.is_needed(training)
         stopping = training.stopping
-        if hold_out.is_needed(training) or not whole_graph.is_needed(training):
-            scores = manifold.solve(
-                training, self.name, self.method, chosen, stopping, training.weights
-            )
-            return hold_out.retested(training, self.name, scores)
-        stopping = replace(stopping, tol=min(stopping.tol, whole_graph.TOL))
+        if by_folds:
+            stopping = replace(stopping, tol=min(stopping.tol, whole_graph.TOL))
         scores = manifold.solve(
             training, self.name, self.method, chosen, stopping, training.weights
         )
+        if not by_folds:
+            return hold_out.retested(training, self.name, scores)
         left_out = training.job.step("test labels", whole_graph.left_out_scores, training, scores)
         return replace(scores, left_out=left_out)
