@@ -105,7 +105,8 @@ def test_copies_count_once(copies, noise):
     model = FME().fit(X, np.repeat(y, copies))
     right = accuracy(model.labels_[::copies], truth, y)
     assert right > accuracy(once.labels_, truth, y) - 4
-    assert model.accuracy_interval_[0] == pytest.approx(once.accuracy_interval_[0], abs=0.1)
+    low, high = model.accuracy_interval_
+    assert low < right / 100 < high and 0.8 < (high - low) / np.ptp(once.accuracy_interval_) < 2
     nearest = once.baselines_["nearest label"]
     assert model.baselines_["nearest label"] == pytest.approx(nearest, abs=noise / 2)
     assert "count only once" in " ".join(model.advice_)
