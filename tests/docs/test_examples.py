@@ -263,7 +263,8 @@ def check_development(outcome):
     assert sum(weights.values()) == pytest.approx(1)
     assert 0.02 < weights["nearest mean"] < 0.9
     assert score > 0.9
-    assert "model/scores.base.predictors.0.means" in zarr.open_group("wine.zarr", mode="r")
+    stored = zarr.open_group("wine.zarr", mode="r")["model"]
+    assert [array.shape for name, array in stored.arrays() if name.endswith(".means")] == [(3, 13)]
 
 
 @checks("preparing.md")

@@ -32,9 +32,6 @@ def test_the_arrays_vote_as_scikit_learns_trees_do(seed, n, width):
     expected = np.zeros((21, 5))
     expected[:, np.unique(codes)] = np.mean([tree.predict_proba(new) for tree in trees], axis=0)
     assert_close(forest(new), expected, 1e-6)
-    np.testing.assert_array_equal(
-        source.find_leaves(new, forest), source.plain_find_leaves(new, forest)
-    )
 
 
 def test_out_of_bag_scores_do_not_know_their_label():

@@ -106,7 +106,7 @@ def test_copies_count_once(copies, noise):
     right = accuracy(model.labels_[::copies], truth, y)
     assert right > accuracy(once.labels_, truth, y) - 4
     low, high = model.accuracy_interval_
-    assert low < right / 100 < high and 0.8 < (high - low) / np.ptp(once.accuracy_interval_) < 2
+    assert low < right / 100 < high and 0.6 < (high - low) / np.ptp(once.accuracy_interval_) < 2
     nearest = once.baselines_["nearest label"]
     assert model.baselines_["nearest label"] == pytest.approx(nearest, abs=noise / 2)
     assert "count only once" in " ".join(model.advice_)

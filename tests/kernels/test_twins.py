@@ -198,3 +198,16 @@ def test_cuts(n, count, rng):
 def test_repulsion():
     points = np.random.default_rng(0).normal(size=(50, 2))
     assert_close(repulsion.repulsion(points), repulsion.plain_repulsion(points), 1e-4)
+
+
+@given(SEEDS, st.integers(0, 30), st.integers(1, 6))
+def test_leaves(rng, n, depth):
+    nodes = np.arange(2 ** (depth + 1) - 1)
+    is_leaf = (nodes >= 2**depth - 1) | (rng.random(len(nodes)) < 0.2)
+    children = np.where(is_leaf[:, None], nodes[:, None], 2 * nodes[:, None] + [1, 2])
+    columns, thresholds = rng.integers(4, size=len(nodes)), rng.normal(size=len(nodes))
+    trees = np.int32([0, 1, 2]), np.int32(columns), thresholds, np.int32(children)
+    X = rng.normal(size=(n, 4)).astype(np.float32)
+    leaves = paths.find_leaves(X, *trees)
+    np.testing.assert_array_equal(leaves, paths.plain_find_leaves(X, *trees))
+    assert is_leaf[leaves].all()

@@ -9,7 +9,7 @@ from scalefme.data.labels import UNLABELLED
 from scalefme.engine.execution import gather
 from scalefme.engine.tables import Table, concatenate, take
 from scalefme.fme.combine.result import Combined
-from scalefme.fme.rules import margins
+from scalefme.fme.rules import leads, margins
 from scalefme.fme.training.context import Training
 
 
@@ -23,23 +23,32 @@ def _outvoted(
     return take(found, margin < 0)
 
 
+def _places(values: np.ndarray) -> np.ndarray:
+    """Each value's place among the others, from 0 to 1, so that unlike scores can share a list."""
+    return np.searchsorted(np.sort(values), values) / max(len(values), 1)
+
+
 def suspect_rows(training: Training, combined: Combined) -> Table:
     """The "rows", worst first, and the "codes" that they should have instead.
 
     A label that was not left out is judged by its neighbours.
     """
-    tested = training.sample.tested_rows
-    margin = margins(combined.fair, training.sample.tested_codes)
-    found = {"rows": tested, "margins": margin, "codes": combined.fair.argmax(axis=1)}
-    found = take(found, margin < constants.SUSPECT_MARGIN)
+    tested, given = training.sample.tested_rows, training.sample.tested_codes
+    found = {"rows": tested, "leads": leads(combined.fair, given)}
+    found["codes"] = combined.fair.argmax(axis=1)
+    found = take(found, margins(combined.fair, given) < constants.SUSPECT_MARGIN)
+    # A wrong label makes its neighbours' margins look as bad as its own, but not their leads.
+    found["places"] = _places(found.pop("leads"))
     labels = training.labels
     if len(tested) < labels.counts[labels.counts > 1].sum():
         M = training.problem.laplacian
         numbers = training.problem.layout.row_numbers
         halo = M.halo(combined.rows)
         more = concatenate(gather(_outvoted, M.parts, combined.rows, halo, labels.codes, numbers))
-        found = concatenate([found, take(more, ~np.isin(more["rows"], tested))])
-    return take(found, np.lexsort((found["rows"], found["margins"])))
+        more = take(more, ~np.isin(more["rows"], tested))
+        more["places"] = _places(more.pop("margins"))
+        found = concatenate([found, more])
+    return take(found, np.lexsort((found["rows"], found["places"])))
 
 
 def confusions(training: Training, combined: Combined) -> list[list[int]]:

@@ -20,57 +20,13 @@ from scalefme.fme.sources.protocol import SourceScores
 from scalefme.fme.training.context import Training
 from scalefme.fme.training.offsets import find_batches
 from scalefme.fme.training.sample import pick_rows
-from scalefme.kernels.compiling import kernel, readonly, twinned
+from scalefme.kernels.paths import find_leaves
 
 _TREES = 100
 _MOST_LABELS, _MOST_LABEL_ENTRIES = 50_000, 2**24
 _MOST_DRAWS = 4000  # of labels for one tree, which bounds the time and the model's size
 _FEW_FEATURES, _MOST_FEATURES = 100, 4096
-_TILE_ROWS, _LANES = 1024, 8
-
-
-@kernel
-def _descend(
-    X: np.ndarray,
-    roots: np.ndarray,
-    columns: np.ndarray,
-    thresholds: np.ndarray,
-    children: np.ndarray,
-    out: np.ndarray,
-) -> None:
-    for tree in range(len(roots)):
-        nodes = out[tree]
-        nodes[:] = roots[tree]
-        # Several rows go down together, since each one's steps wait for each other.
-        for first in range(0, len(X), _LANES):
-            moving = True
-            while moving:
-                moving = False
-                for row in range(first, min(first + _LANES, len(X))):
-                    node = np.uint32(nodes[row])
-                    is_above = X[row, np.uint32(columns[node])] > thresholds[node]
-                    nodes[row] = children[node, np.uint8(is_above)]
-                    moving |= nodes[row] != node
-
-
-@twinned
-def find_leaves(X: np.ndarray, forest: "ForestPredictor") -> np.ndarray:
-    """The leaf that each row reaches in each tree, as trees x rows."""
-    out = np.empty((len(forest.roots), len(X)), np.int32)
-    arrays = X, forest.roots, forest.columns, forest.thresholds, forest.children
-    _descend(*map(readonly, arrays), out)
-    return out
-
-
-def plain_find_leaves(X: np.ndarray, forest: "ForestPredictor") -> np.ndarray:
-    """The same, with all rows and trees a level at a time."""
-    nodes = np.repeat(forest.roots[:, None], len(X), axis=1)
-    while True:
-        is_above = X[np.arange(len(X)), forest.columns[nodes]] > forest.thresholds[nodes]
-        below = forest.children[nodes, is_above.astype(np.intp)]
-        if np.array_equal(below, nodes):
-            return nodes
-        nodes = below
+_TILE_ROWS = 1024
 
 
 def _standardized(X: Matrix, mean: np.ndarray, scale: np.ndarray) -> np.ndarray:
@@ -92,7 +48,8 @@ class ForestPredictor(Predictor):
 
     def votes(self, X: Matrix, voters: np.ndarray | None = None) -> np.ndarray:
         """The mean shares of each row's leaves. `voters` masks the trees, as trees x rows."""
-        leaves = find_leaves(_standardized(X, self.mean, self.scale), self).T
+        nodes = self.roots, self.columns, self.thresholds, self.children
+        leaves = find_leaves(_standardized(X, self.mean, self.scale), *nodes).T
         weights = np.ones(leaves.shape, np.float32) if voters is None else voters.T
         starts = np.arange(0, leaves.size + 1, len(self.roots))
         shape = len(leaves), len(self.columns)
