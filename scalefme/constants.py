@@ -36,6 +36,10 @@ GRAPH_BETA, GRAPH_LABEL_WEIGHTS = 1e-3, (3.0, 0.3)
 LINEAR_BETA, LINEAR_LABEL_WEIGHT = 10.0, 30.0
 CLEARLY_LESS_CUT = math.log(2)  # for a smaller beta still: generated circles and spirals
 
+# Added to a member's log weight on large data, in full once minus its log cut passes that range:
+# shifts of 6,000 images of Fashion-MNIST. The development problems are too small to fit it on.
+CLEAN_CUT_PRIOR, CLEAN_CUTS = 8.0, (2.5, 4.0)
+
 MEANS_RIDGE = 0.002  # of the classes' means; from 0.0003 to 0.01, accuracy moves by 0.1 points
 
 # Batches that nobody named: the development problems, also with half of their rows moved.

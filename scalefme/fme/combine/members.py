@@ -35,6 +35,7 @@ class Evidence:
     labels_a_class: float  # their harmonic mean, with each class weighted by its share
     n_classes: int
     sample_share: float  # of the rows
+    is_large: bool
 
 
 def member_rules(training: Training, rows: Blocks) -> list[Rule]:
@@ -94,4 +95,5 @@ def gather_evidence(
         labels_a_class=1 / float(shares @ (1 / training.counts)),
         n_classes=len(shares),
         sample_share=sample.share,
+        is_large=training.is_large,
     )

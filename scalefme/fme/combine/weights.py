@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.special import softmax
 
-from scalefme import fitted
+from scalefme import constants, fitted
 from scalefme.fme.combine.members import RULES, Evidence
 
 _FEW_TESTED = 20  # left-out labels, at which a difference in merit is half believed
@@ -39,9 +39,16 @@ def member_terms(evidence: Evidence) -> dict[str, np.ndarray]:
     }
 
 
+def _clean_cut_prior(evidence: Evidence) -> np.ndarray:
+    """On large data, left-out labels underrate a member whose classes hardly cut the graph."""
+    cleanness = np.interp(-evidence.cut, constants.CLEAN_CUTS, (0, 1))
+    return evidence.is_large * constants.CLEAN_CUT_PRIOR * cleanness
+
+
 def member_weights(evidence: Evidence) -> np.ndarray:
     """One softmax over all members. Its shape is sources x rules."""
-    return softmax(linear(fitted.MEMBER_WEIGHTS, member_terms(evidence)))
+    logits = linear(fitted.MEMBER_WEIGHTS, member_terms(evidence))
+    return softmax(logits + _clean_cut_prior(evidence))
 
 
 def gain_terms(evidence: Evidence, weights: np.ndarray) -> dict[str, Any]:

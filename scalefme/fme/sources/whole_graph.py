@@ -13,14 +13,12 @@ import numpy as np
 
 from scalefme.core.layout import PlacedLabels
 from scalefme.data.labels import UNLABELLED, one_hot
-from scalefme.engine.resources import setting
 from scalefme.engine.tasks import Blocks
 from scalefme.fme.blockwise import Stage, at_rows, map_once
 from scalefme.fme.rules import Moments
 from scalefme.fme.sources.manifold import ManifoldScores, standard_scores
 from scalefme.fme.training.context import Training
 
-_LEAST_ROWS = 100_000  # below this, the extra solve costs more than it gains
 _FOLDS = 8
 TOL = 1e-3  # of both solves, at most
 _MOST_INFLUENCE, _MOST_CHANGE = 0.5, 2  # of one label, which is never the only one of its class
@@ -104,10 +102,9 @@ def _solve_for_folds(
 
 def is_needed(training: Training) -> bool:
     """Whether the problem is large, and has labels that can be left out."""
-    is_large = training.problem.n_rows > setting("retested-rows", _LEAST_ROWS)
     # A label's copies would stay and give it away, and a fold's labels must weigh the same.
     is_plain = not training.sample.n_copies and training.weights is None
-    return is_large and is_plain and bool(training.sample.tested.any())
+    return training.is_large and is_plain and bool(training.sample.tested.any())
 
 
 def left_out_scores(training: Training, scores: ManifoldScores) -> np.ndarray:

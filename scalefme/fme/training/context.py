@@ -16,6 +16,7 @@ from scalefme.data.sources import DataSource
 from scalefme.data.statistics import random_keys
 from scalefme.engine.execution import gather
 from scalefme.engine.job import Job
+from scalefme.engine.resources import setting
 from scalefme.engine.tables import Table, concatenate, stack, take
 from scalefme.engine.tasks import Blocks
 from scalefme.engine.threads import single_threaded
@@ -33,6 +34,7 @@ T = TypeVar("T")
 
 _LEAST_A_CLASS = 4
 _MOST_LABELS = 4000
+_LARGE_ROWS = 100_000  # below this, testing labels on all rows costs more than it gains
 
 
 @dataclass(frozen=True, eq=False)
@@ -97,6 +99,11 @@ class Training:
             coefficients = predictor.about(self.problem.statistics.mean).coefficients
             return linear_values(self.job, self.problem, coefficients, np.float32)
         return map_once(_score_partition, self.problem.features.parts, share(self.job, predictor))
+
+    @property
+    def is_large(self) -> bool:
+        """Whether the graph of all rows can be far better than the sample's."""
+        return self.problem.n_rows > setting("retested-rows", _LARGE_ROWS)
 
     def once(self, function: Callable[..., T], *args: object) -> T:
         """`function(self, *args)`, computed only for the first step that asks for it."""
