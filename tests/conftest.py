@@ -58,6 +58,11 @@ def configure():
 
 
 @pytest.fixture
+def in_a_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture
 def command(tmp_path, monkeypatch, capsys):
     """Run a command line in a temporary folder. Gives stdout and stderr."""
     monkeypatch.chdir(tmp_path)

@@ -87,3 +87,18 @@ def drawings(folder, count=30):
         picture.save(folder / name)
         shapes[name] = shape
     return shapes
+
+
+def cell_counts(seed):
+    """Raw counts of three types of cell, with four labels each, and all cells' types."""
+    import anndata
+    import pandas as pd
+
+    fixed, random = np.random.default_rng(0), np.random.default_rng(seed + 1)
+    truth = np.array(["B", "NK", "T"])[types := np.arange(90) % 3]
+    rates = fixed.lognormal(1, 1.2, 120) * fixed.lognormal(0, 0.6, (3, 120))
+    counts = random.poisson(rates[types] * random.lognormal(0, 0.4, (90, 1))).astype(np.float32)
+    labels = pd.Categorical(np.where(np.arange(90) < 12, truth, None))
+    obs = pd.DataFrame({"label": labels}, [f"c{row}" for row in range(90)])
+    var = pd.DataFrame(index=[f"g{gene}" for gene in range(120)])
+    return anndata.AnnData(sparse.csr_matrix(counts), obs, var), truth

@@ -58,7 +58,7 @@ def test_type_checkers_see_the_public_names(tmp_path):
 
 
 def test_only_the_command_line_names_flags():
-    library = (path for path in ROOT.rglob("*.py") if path.parent.name != "cli")
+    library = (path for path in ROOT.rglob("*.py") if ROOT / "cli" not in path.parents)
     nodes = (node for path in library for node in ast.walk(ast.parse(path.read_text())))
     texts = [node.value for node in nodes if isinstance(getattr(node, "value", None), str)]
     assert len(texts) > 1000

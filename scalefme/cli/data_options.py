@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from scalefme.data.messages import naming
+from scalefme.schema.types import KINDS
 
 if TYPE_CHECKING:
     from scalefme.io.dataset import Dataset
@@ -30,6 +31,18 @@ _OPTIONS: dict[str, tuple[str, dict[str, Any]]] = {
         {"metavar": "NAME", "help": "Where it names their batches, for fme."},
     ),
     "text": ("--text-column", {"metavar": "NAME", "help": "Its text, if not in a column text."}),
+    "columns": (
+        "--column",
+        {
+            "metavar": "NAME=KIND",
+            "multiple": True,
+            "help": f"What a column is: {', '.join(KINDS)}. May be repeated.",
+        },
+    ),
+    "exact_labels": (
+        "--exact-labels",
+        {"is_flag": True, "help": "Take each label as it is typed."},
+    ),
     "unlabelled": (
         "--unlabelled",
         {"metavar": "TEXT", "multiple": True, "help": "A label that means none. May be repeated."},
@@ -39,10 +52,21 @@ _OPTIONS: dict[str, tuple[str, dict[str, Any]]] = {
     "encoding": ("--encoding", {"metavar": "NAME", "help": "Its encoding, if not UTF-8."}),
     "skip_rows": ("--skip-rows", {"type": int, "help": "Its lines above the table."}),
     "header": ("--header/--no-header", {"help": "Whether its first row holds names."}),
+    "quoting": ("--quoting/--no-quoting", {"help": "Whether its quotes enclose cells."}),
+    "empty_rows": ("--empty-rows", {"metavar": "keep|skip", "help": "What its empty rows are."}),
+    "sheet": ("--sheet", {"metavar": "NAME", "help": "A workbook's sheet, if it has several."}),
+    "check": ("--check/--no-check", {"help": "Whether to refuse what is likely a mistake."}),
 }
 
 
 DATA_FLAGS = {name: flag for name, (flag, _) in _OPTIONS.items()}
+
+
+def _name_and_kind(text: str) -> tuple[str, str]:
+    name, equals, kind = text.rpartition("=")
+    if not equals:
+        raise click.UsageError(f"--column takes NAME=KIND, such as zip=category; got {text!r}.")
+    return name, kind
 
 
 @dataclass(frozen=True)
@@ -57,12 +81,13 @@ class DataArgument:
         from scalefme.io.dataset import open_with_options
         from scalefme.io.readers.options import ReadOptions
 
-        given: dict = self.options | {"graph": graph}
-        given["features"] = next(csv.reader([given["features"]])) if given["features"] else None
-        unlabelled = given.pop("unlabelled")
-        dataset = open_with_options(
-            self.path, replace(expected or ReadOptions(), **given), unlabelled
-        )
+        given = {name: value for name, value in self.options.items() if value not in (None, ())}
+        if features := given.pop("features", None):
+            given["features"] = next(csv.reader([features]))
+        if "columns" in given:
+            given["columns"] = dict(map(_name_and_kind, given["columns"]))
+        options = replace(expected or ReadOptions(), graph=graph, **given)
+        dataset = open_with_options(self.path, options)
         if not quiet:
             click.echo(f"{self.path}: {dataset._summary()}", err=True)
         return dataset

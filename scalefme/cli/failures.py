@@ -1,13 +1,27 @@
-"""How the command line words an error or a warning of the library's."""
+"""How the command line words an error of the library's, and which exit status it gives."""
 
+import errno
 import re
+import shlex
 
 from scalefme.cli.data_options import DATA_FLAGS
 from scalefme.cli.flags import PARAMETER_NAMES
+from scalefme.errors import NoWorkersError
 
 
 class ClusterFailure(Exception):
     """No mistake of the user's: the same command may succeed if it is run again."""
+
+
+BAD_INPUT, MACHINE_FAILED, STOPPED = 2, 1, 130
+# A full or broken disk, no memory, and what s3fs makes of throttling and a server's own errors.
+_FAULTS = {errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EIO, errno.ENOMEM, errno.EMFILE}
+_FAULTS |= {errno.EBUSY, errno.ETIMEDOUT, errno.ESTALE, getattr(errno, "EREMOTEIO", errno.EIO)}
+
+
+def exit_status(error: BaseException) -> int:
+    is_fault = isinstance(error, ClusterFailure | MemoryError | NoWorkersError)
+    return MACHINE_FAILED if is_fault or getattr(error, "errno", None) in _FAULTS else BAD_INPUT
 
 
 _FLAGS = {name: "--" + name.replace("_", "-") for name in (*PARAMETER_NAMES, "key", "output")}
@@ -16,10 +30,12 @@ _FLAGS |= {
     "batch": "--batch-column",
     "overwrite": "--overwrite",
     "workdir": "--workdir",
+    "check": "--check/--no-check",
 }
 _VALUE = r"""\.\.\.|True|False|\d+|"[^"]*"|'[^']*'"""
 _ARGUMENT = re.compile(
     r"""(?<!\S)'[^']*'"""  # users' own text, which stays as it is
+    r"""|open_dataset\(columns=\{(?P<column>'[^']*'|"[^"]*"): '(?P<kind>[\w-]+)'\}\)"""
     rf"|open_dataset\((?P<option>\w+)=(?P<choice>{_VALUE})\)"
     rf"|(?<![\w/.-])(?P<name>\w+)(=(?P<value>{_VALUE})|(?P<bare>(?![\w/=-]|\.\w)))"
 )
@@ -31,6 +47,8 @@ def _flag_with(flag: str, value: str) -> str:
 
 
 def _as_flag(match: re.Match) -> str:
+    if match["column"]:
+        return "--column " + shlex.quote(f"{match['column'][1:-1]}={match['kind']}")
     if match["option"]:
         return _flag_with(DATA_FLAGS[match["option"]], match["choice"])
     if (flag := _FLAGS.get(match["name"])) is None:
@@ -39,7 +57,7 @@ def _as_flag(match: re.Match) -> str:
         return _flag_with(flag, match["value"])
     # Alone, "weights" or "method" may be a plain word.
     is_argument = "_" in match[0] or match.string[match.end() :].startswith(" must ")
-    return flag if is_argument and match[0] != "y" else match[0]
+    return flag if is_argument and match[0] not in ("y", "check") else match[0]
 
 
 def with_flags(message: object) -> str:

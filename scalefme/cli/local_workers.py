@@ -66,6 +66,7 @@ class _Promptness(SchedulerPlugin):
 @contextmanager
 def local_cluster(workers: int, memory_limit: str | None) -> Iterator[LocalCluster]:
     from scalefme.engine.resources import memory_here
+    from scalefme.engine.storage.temporary import TemporaryFolder
 
     try:
         limit = parse_bytes(memory_limit or memory_here() // workers)
@@ -78,8 +79,9 @@ def local_cluster(workers: int, memory_limit: str | None) -> Iterator[LocalClust
             f"Each worker would get {limit:,} bytes, and needs 600MB: raise --memory-limit (as in "
             "4GB), or start fewer --workers."
         )
+    scratch = TemporaryFolder()
     with (
-        tempfile.NamedTemporaryFile(prefix="scalefme-") as in_use,
+        tempfile.NamedTemporaryFile(dir=scratch.folder.url) as in_use,
         dask.config.set(
             _WORKER_SETTINGS
             | {_IN_USE: in_use.name, "distributed.worker.multiprocessing-method": start_method()}

@@ -1,7 +1,6 @@
-"""The entry point. A user's mistake gives one line and exit status 2, and a bug its traceback."""
+"""The entry point. A mistake or a machine's failure gives one line, and a bug its traceback."""
 
 import atexit
-import errno
 import sys
 import warnings
 from functools import partial
@@ -9,15 +8,14 @@ from functools import partial
 import click
 
 import scalefme
-from scalefme.cli import compute_commands, file_commands, labelling_commands
-from scalefme.cli.failures import ClusterFailure, with_flags
+from scalefme.cli.commands import fitting, labelling, new_rows, results
+from scalefme.cli.failures import BAD_INPUT, STOPPED, ClusterFailure, exit_status, with_flags
 from scalefme.cli.flags import LazyGroup
 from scalefme.cli.forking import start_fork_server
 from scalefme.cli.stopping import freeze_gc, stoppable
+from scalefme.cli.summaries import forget_warnings, show_warning
 from scalefme.errors import ScalefmeError
 
-# As s3fs reports throttling and a server's own errors. The same command may then succeed.
-_PASSING_FAULTS = {errno.EBUSY, errno.ETIMEDOUT, getattr(errno, "EREMOTEIO", errno.EIO)}
 _METHODS = {
     "fme": ("FME", "Label every row from a few labels. Tunes itself."),
     "fmeu": ("FMEU", "Embed the rows without labels."),
@@ -42,7 +40,7 @@ fit = LazyGroup(
     "fit",
     help="Fit a method to DATA, and save the result.",
     lazy={
-        command: (summary, partial(compute_commands.fit_command, name))
+        command: (summary, partial(fitting.fit_command, name))
         for command, (name, summary) in _METHODS.items()
     },
 )
@@ -51,36 +49,30 @@ fit = LazyGroup(
 @click.group(
     cls=LazyGroup,
     commands=[
-        compute_commands.demo,
+        fitting.demo,
         fit,
-        compute_commands.convert,
-        file_commands.export,
-        file_commands.report,
+        fitting.convert,
+        results.export,
+        results.report,
+        new_rows.predict,
+        new_rows.transform,
     ],
     context_settings={"help_option_names": ["-h", "--help"]},
     lazy={
-        "graph": ("Build the k-NN graph of DATA, for many fits.", compute_commands.graph_command),
+        "graph": ("Build the k-NN graph of DATA, for many fits.", fitting.graph_command),
         "label": (
             "Label DATA on a page in your browser. With no DATA, a demo.",
-            labelling_commands.label_command,
+            labelling.label_command,
         ),
-        "suggest": ("Write a sheet of the rows to label next.", labelling_commands.suggest_command),
-        "predict": (
-            "Label new rows, as .csv, .tsv, .parquet or .zarr.",
-            partial(compute_commands.apply_command, "predict"),
-        ),
-        "transform": (
-            "Embed new rows, as .csv, .tsv, .parquet or .zarr.",
-            partial(compute_commands.apply_command, "transform"),
-        ),
+        "suggest": ("Write a sheet of the rows to label next.", labelling.suggest_command),
     },
 )
 @click.version_option(scalefme.__version__)
 def cli() -> None:
     """Learn labels and embeddings from few labels and much data.
 
-    DATA is a path or URL: CSV, TSV, Parquet, AnnData (.h5ad or zarr), .npy, .npz, zarr, or a
-    folder of pictures.
+    DATA is a path or URL: CSV, TSV, text, a workbook, JSON Lines, JSON, Parquet, AnnData (.h5ad or
+    zarr), .npy, .npz, zarr, or a folder of pictures.
     """
 
 
@@ -90,7 +82,8 @@ def _one_line(kind: str, message: object) -> None:
 
 def main() -> None:
     atexit.register(freeze_gc)  # the last collection takes a third of a second
-    warnings.showwarning = lambda message, *_, **__: _one_line("Warning", message)
+    forget_warnings()
+    warnings.showwarning = show_warning
     try:
         with stoppable():
             # Before the flags are parsed, since that needs the slow imports.
@@ -99,17 +92,13 @@ def main() -> None:
             cli(prog_name="scalefme", standalone_mode=False)
     except click.exceptions.NoArgsIsHelpError as error:
         error.show()
-        sys.exit(2)
+        sys.exit(BAD_INPUT)
     except click.ClickException as error:
         click.echo(f"Error: {' '.join(error.format_message().split())}", err=True)
-        sys.exit(2)
-    except (ScalefmeError, OSError) as error:
-        # An OSError that is not ours comes from the system, as when the disk is full.
-        _one_line("Error", error)
-        sys.exit(1 if getattr(error, "errno", None) in _PASSING_FAULTS else 2)
-    except ClusterFailure as error:
-        _one_line("Error", error)
-        sys.exit(1)
+        sys.exit(BAD_INPUT)
+    except (ScalefmeError, OSError, ClusterFailure, MemoryError) as error:
+        _one_line("Error", f"Out of memory. {error}" if isinstance(error, MemoryError) else error)
+        sys.exit(exit_status(error))
     except (click.Abort, KeyboardInterrupt):
         _one_line("Stopped", "with --workdir, the same command resumes.")
-        sys.exit(130)
+        sys.exit(STOPPED)

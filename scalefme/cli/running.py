@@ -1,7 +1,6 @@
 """The options that say where a command runs."""
 
 import functools
-import json
 import logging
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
@@ -10,6 +9,7 @@ from typing import Any, NamedTuple
 import click
 
 from scalefme.cli.stopping import start_undisturbed
+from scalefme.cli.summaries import json_option, show_summary
 from scalefme.engine import WAIT_SECONDS
 from scalefme.errors import NoWorkersError
 
@@ -41,7 +41,7 @@ _OPTIONS = [
         help="Scratch space that all workers share. Run the same command again to resume.",
     ),
     click.option("--quiet", is_flag=True, help="Show no progress."),
-    click.option("--json", "as_json", is_flag=True, help="Print a summary as JSON."),
+    json_option,
 ]
 
 
@@ -86,6 +86,7 @@ class Run(NamedTuple):
         from scalefme.engine.job import cleaning_up_later
         from scalefme.engine.progress import showing_messages
         from scalefme.engine.storage.filesystems import absolute_url
+        from scalefme.engine.storage.temporary import remove_abandoned
         from scalefme.engine.workers import check_shared_folder, wait_for_workers
 
         if self.workers and (self.scheduler or self.wait_for_workers):
@@ -93,6 +94,7 @@ class Run(NamedTuple):
             raise click.UsageError(f"Give --workers or {other}, not both.")
         if self.memory_limit and not self.workers:
             raise click.UsageError("--memory-limit applies to the workers that --workers starts.")
+        remove_abandoned()
         with ExitStack() as stack:
             stack.enter_context(showing_messages(logging.WARNING if self.quiet else logging.INFO))
             if client := self._client(stack):
@@ -120,8 +122,7 @@ def cluster_options(command: Callable) -> Callable:
     def wrapper(**arguments: Any) -> None:
         as_json = arguments.pop("as_json")
         run = Run(*(arguments.pop(name) for name in Run._fields))
-        summary = command(run, **arguments)
-        click.echo(json.dumps(summary, allow_nan=False) if as_json else summary["message"])
+        show_summary(command(run, **arguments), as_json)
 
     for option in reversed(_OPTIONS):
         wrapper = option(wrapper)

@@ -13,6 +13,7 @@ from scalefme.errors import InputError
 from scalefme.graph.given import open_graph
 from scalefme.graph.graph import Graph
 from scalefme.graph.ordered import OrderedGraph
+from scalefme.io.export.provenance import provenance_of
 from scalefme.io.opening import open_labels
 
 
@@ -24,6 +25,7 @@ class Input:
     labels: Labels  # with no classes, if the method takes none
     graph: OrderedGraph | None  # the user's
     memo: dict | None  # of a `Graph` that the user keeps for further fits
+    provenance: dict  # by which an export knows the same rows again
 
     @property
     def fingerprint(self) -> tuple:
@@ -50,5 +52,6 @@ def read_input(
             "graph was built from other rows than X: the values or their order differ. Build it "
             "again, or pass graph.to_scipy() if that is intended."
         )
+    provenance = provenance_of(source, statistics.fingerprint)
     memo = graph._memo if isinstance(graph, Graph) else None
-    return Input(source, rows, statistics, labels, given, memo)
+    return Input(source, rows, statistics, labels, given, memo, provenance)

@@ -19,6 +19,7 @@ from scalefme.engine.storage.scratch import Scratch
 from scalefme.engine.tasks import Blocks, fuse_blocks
 from scalefme.graph.components import count_components
 from scalefme.graph.ordered import OrderedGraph
+from scalefme.prepare.profiles import profile_of
 from scalefme.solvers.sparse.matrix import GraphMatrix
 
 
@@ -115,4 +116,10 @@ def diagnose(data: Input, layout: Layout, labels: PlacedLabels) -> State:
         recall = None if np.isnan(layout.graph.recall) else float(layout.graph.recall)
         codes = labels.codes if len(labels.classes) else None
         health = {"recall": recall} | count_components(layout.laplacian, layout.row_numbers, codes)
-    return {"fingerprint": data.statistics.fingerprint, "graph": health}
+    notes = {"fingerprint": data.statistics.fingerprint, "graph": health, "input": data.provenance}
+    if not data.source.preparation:  # or the recipe has one, of the raw rows
+        is_named = data.source.names is not None
+        notes["profile"] = profile_of(
+            data.statistics.sample, is_named, data.source.raw.kind == "cells"
+        )
+    return notes

@@ -14,6 +14,7 @@ from scalefme.core.storable import Outline, flatten, is_array
 from scalefme.data.columns import Column
 from scalefme.data.hints import PathLike
 from scalefme.errors import InputError
+from scalefme.prepare.recipe import UNPREPARED
 
 
 def _plain(value: Any) -> Any:
@@ -99,7 +100,7 @@ def load_model(path: PathLike) -> Any:
 
     parameters = {name: _restored(value) for name, value in description["parameters"].items()}
     estimator = _estimator_class(description["estimator"], path)(**parameters)
-    vars(estimator).update(groups["fitted"])
+    vars(estimator).update({"preparation_": UNPREPARED} | groups["fitted"])
     estimator._per_row = groups[""]
     estimator._state = groups["state"]
     estimator._notes = description["notes"]

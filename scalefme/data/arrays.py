@@ -1,6 +1,7 @@
 """Rows that are in memory or in a Dask collection, opened as a `DataSource`."""
 
 import math
+from collections import Counter
 from dataclasses import replace
 from typing import Any
 
@@ -57,15 +58,33 @@ def column_names(X: Any) -> list[str] | None:
     return names if names and all(isinstance(name, str) for name in names) else None
 
 
+def made_unique(names: list[str]) -> np.ndarray:
+    """A name that comes again gets -1, -2 and so on, as anndata's var_names_make_unique gives."""
+    taken = set(names)
+    seen = Counter[str]()
+    unique = []
+    for name in names:
+        own = name
+        while name in seen and own in taken:
+            seen[name] += 1
+            own = f"{name}-{seen[name]}"
+        seen[name] += 0
+        taken.add(own)
+        unique.append(own)
+    return np.array(unique, object)
+
+
 def _columns_at(table: Table, order: list[int]) -> Table:
     return {"X": table["X"][:, order]}
 
 
 def in_order(source: DataSource, names: list[str]) -> DataSource:
     """With these columns alone, if it has them all."""
-    places = {name: at for at, name in enumerate(() if source.names is None else source.names)}
-    if list(places) == names or not places.keys() >= set(names) or hasattr(source.data, "dask"):
+    if source.names is None or source.names.tolist() == names or hasattr(source.data, "dask"):
         return source
-    table = source.shards(Resources.available()).map(_columns_at, [places[name] for name in names])
+    places = {name: at for at, name in enumerate(made_unique(source.names.tolist()))}
+    if not places.keys() >= set(wanted := made_unique(names)):
+        return source
+    table = source.shards(Resources.available()).map(_columns_at, [places[name] for name in wanted])
     X = Column(table, "X", source.dtype, (len(names),), source.sparse)
     return replace(source, data=X, shape=X.shape, names=np.array(names, object))

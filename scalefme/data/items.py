@@ -6,6 +6,7 @@ from scalefme.data.columns import values_at
 from scalefme.data.sources import DataSource
 from scalefme.engine.resources import Resources
 from scalefme.engine.shards import Sharded
+from scalefme.schema.texts import INLINE_PICTURE
 
 MOST_NUMBERS = 12
 
@@ -21,6 +22,8 @@ def shown_numbers(source: DataSource) -> tuple[list[str], Sharded | None]:
     is_beside_text = len(table.raw.names) > len(table.raw.usable)
     if table.names is None or not len(table.names) or is_beside_text or hasattr(table.data, "dask"):
         return [], None
+    if table is not source and table.raw.kind == "cells":  # the first genes say nothing of a cell
+        return [], None
     return table.names[:MOST_NUMBERS].tolist(), table.shards(Resources.available())
 
 
@@ -32,9 +35,12 @@ def fields_at(source: DataSource, rows: np.ndarray) -> dict[str, list[str]]:
     raw = source.raw
     fields = {}
     if raw.texts and len(rows):
-        fields = dict(
-            zip(raw.names, values_at(raw.texts.table, "texts", rows).T.tolist(), strict=True)
-        )
+        columns = values_at(raw.texts.table, "texts", rows).T.tolist()
+        fields = {
+            name: cells
+            for name, cells in zip(raw.names, columns, strict=True)
+            if not any(cell.startswith(INLINE_PICTURE) for cell in cells)
+        }
     names, table = shown_numbers(source)
     if table and len(rows):
         for name, values in zip(names, values_at(table, "X", rows).T, strict=False):

@@ -8,9 +8,10 @@ from typing import Any
 
 import numpy as np
 
+from scalefme.data.class_names import check_minus_one
 from scalefme.data.columns import Column
+from scalefme.data.ids import rows_of
 from scalefme.data.limits import MOST_CLASSES, check_classes
-from scalefme.data.messages import listed
 from scalefme.data.sources import DataSource, is_instance, spill
 from scalefme.data.statistics import checksum
 from scalefme.engine.execution import gather, map_reduce
@@ -72,22 +73,13 @@ def plain_labels(values: np.ndarray) -> Table:
     return {"given": given, "y": values}
 
 
-def warn_of_minus_one(where: str) -> None:
-    warn(
-        f"{where} has both blanks and -1 as labels, and both mean unlabelled. If -1 is a class, "
-        "rename it."
-    )
-
-
-def warn_if_minus_one_is_ambiguous(
-    values: np.ndarray, given: np.ndarray, where: str, gaps: bool = False
-) -> None:
-    """Where blanks mark the unlabelled rows, -1 was probably meant as a class."""
+def check_blanks(values: np.ndarray, given: np.ndarray, where: str) -> None:
+    """Where blanks mark the unlabelled rows, -1 may have been meant as a class."""
     blanks = values[~given]
     spellings = set(map(str, np.unique(blanks) if blanks.dtype != object else blanks))
     minus = {text for text in spellings if re.fullmatch(MINUS_ONE, text)}
-    if minus and (gaps or spellings - minus):
-        warn_of_minus_one(where)
+    if minus and spellings - minus:
+        check_minus_one(set(values[given].tolist()), where)
 
 
 def _plain_table(table: Table) -> Table:
@@ -116,52 +108,16 @@ def _scattered(table: Table, count: int) -> Table:
     return columns
 
 
-def _find_ids(table: Table, start: int, keys: np.ndarray) -> list[tuple[str, int]]:
-    ids = table["ids"].astype(str)
-    return [(str(ids[row]), start + int(row)) for row in np.flatnonzero(np.isin(ids, keys))]
-
-
-def rows_of(job: Job, keys: list, source: DataSource, n_rows: int, subject: str) -> np.ndarray:
-    """The rows that `keys` name: by id, or else by number.
-
-    An error about an unknown key begins with `subject`, such as "y has a label for".
-    """
-    names = [str(key) for key in keys]
-    if source.ids is None or not keys or _are_row_numbers(keys, source):
-        fits = re.compile("0|[1-9][0-9]*").fullmatch
-        if unknown := [name for name in names if not fits(name) or int(name) >= n_rows]:
-            raise InputError(
-                f"{subject} {listed(unknown)}. Without ids, that must be a row from "
-                f"0 to {n_rows - 1}. To name a column of ids, use open_dataset(ids=...)."
-            )
-        return np.array(names, dtype=np.int64)
-    ids = job.readable_by_workers(source.ids.table)
-    rows: dict[str, int] = {}
-    for found in gather(_find_ids, ids.blocks, ids.starts, np.array(names)):
-        for name, row in found:
-            if rows.setdefault(name, row) != row:
-                raise InputError(f"Rows {rows[name]} and {row} of X share the id {name!r}.")
-    if unknown := [name for name in names if name not in rows]:
-        example = str(ids.shards[0].read()["ids"][0])
-        raise InputError(
-            f"{subject} the unknown id {listed(unknown)} ({len(unknown):,} in all). "
-            f"Ids must be typed as in X, whose first is {example!r}; a header as id,label."
-        )
-    return np.array([rows[name] for name in names], dtype=np.int64)
-
-
-def _are_row_numbers(keys: list, source: DataSource) -> bool:
-    """A frame's rows may go by number even if its index names them."""
-    is_named = source.index is not None and "ids" not in source.origin
-    return is_named and all(isinstance(key, numbers.Integral) for key in keys)
-
-
-def table_of_mapping(job: Job, y: Mapping, source: DataSource, n_rows: int, where: str) -> Sharded:
-    rows = rows_of(job, list(y), source, n_rows, f"{where} has a label for")
+def table_of_mapping(y: Mapping, source: DataSource, n_rows: int, where: str) -> Sharded:
+    rows = rows_of(list(y), source, n_rows, f"{where} has a label for")
     bounds = _bounds(n_rows)
     order = np.argsort(rows)
+    if len(twice := np.flatnonzero(np.diff(rows[order]) == 0)):
+        first, second = (list(y)[at] for at in order[twice[0] : twice[0] + 2])
+        if y[first] != y[second]:
+            raise InputError(f"{where} labels one row twice, as {first!r} and as {second!r}.")
     labels = plain_labels(values := np.array(list(y.values()), dtype=object)[order])
-    warn_if_minus_one_is_ambiguous(values, labels["given"], where, gaps=len(y) < n_rows)
+    check_blanks(values, labels["given"], where)
     cuts = np.searchsorted(rows[order], bounds)
     shards = []
     for index, local in enumerate(split_rows(rows[order], bounds)):
@@ -205,7 +161,7 @@ def table_of_array(job: Job, y: Any) -> Sharded:
     if values.shape[1:] == (1,):
         values = column_or_1d(values, warn=True)
     _check_flat(values.shape)
-    warn_if_minus_one_is_ambiguous(values, (labels := plain_labels(values))["given"], "y")
+    check_blanks(values, (labels := plain_labels(values))["given"], "y")
     return Sharded.of(labels).recut(_bounds(len(values)))
 
 
@@ -256,6 +212,18 @@ def encode_labels(job: Job, table: Sharded, least_classes: int, where: str = "y"
     table = table.map(_encode, classes)
     counts, total = map_reduce(_tally, table.blocks, table.starts, len(classes))
     return Labels(table, classes, counts, f"{total % 2**64:016x}{classes.tolist()}")
+
+
+def _respelled(table: Table, names: np.ndarray) -> Table:
+    return plain_labels(names[table["code"]])
+
+
+def with_names_changed(job: Job, labels: Labels, changes: Mapping, *args: Any) -> Labels:
+    """`changes` gives some classes another's name, or None. `args` are those of `encode_labels`."""
+    blank = with_blank(labels.classes)[-1].item()
+    names = [changes.get(name, name) for name in labels.classes.tolist()]
+    names = [blank if name is None else name for name in names] + [blank]
+    return encode_labels(job, labels.table.map(_respelled, np.array(names)), *args)
 
 
 def with_blank(classes: np.ndarray) -> np.ndarray:

@@ -22,6 +22,7 @@ from scalefme.engine.shards import Sharded
 from scalefme.engine.storage.scratch import Scratch
 from scalefme.engine.tables import Matrix, Table
 from scalefme.errors import InputError
+from scalefme.schema.types import Schema
 
 # Row numbers are 32-bit.
 MOST_ROWS = 2**31 - 1
@@ -117,8 +118,10 @@ class Raw:
     usable: tuple[str, ...] = ()  # those that may be features. The others only show the rows.
     left_out: dict[str, list[str]] = field(default_factory=dict)  # other columns, by reason
     flaw: str = ""  # why the numbers cannot be used as they are
-    original: "DataSource | None" = None  # the table that prepared rows came from
+    original: "DataSource | None" = None  # what prepared rows came from
     folder: str = ""  # to which paths among the texts are relative
+    schema: Schema = field(default_factory=dict)  # the columns that it lacks are plain numbers
+    doubt: tuple[int, str] | None = None  # from which row on its numbers are ambiguous, and why
 
     def text(self, name: str) -> Sharded:
         """One column, as "text"."""
@@ -148,13 +151,18 @@ class DataSource:
     batch: Column | None = None
     titles: int = 0  # the rows left out above a table
     label_hint: str = "store them as the array y beside X"
-    unlabelled: tuple[str, ...] = ()  # labels that mean none, here or in a file of labels
-    encoding: str | None = None  # of text files, here or of labels
+    choices: dict[str, Any] = field(default_factory=dict)  # what `open_dataset` was told
     path: str = ""  # as the user gave it
+    stamp: str | None = None  # of that file, when it was opened
     read_in_place: tuple[str, ...] = ()  # files that must not change during a job
     index: Any = None  # of a pandas frame
     raw: Raw = Raw()
     preparation: dict[str, Any] | None = None  # what made these rows of raw ones
+
+    @property
+    def unlabelled(self) -> tuple[str, ...]:
+        """Labels that mean none, here or in a file of labels."""
+        return tuple(self.choices.get("unlabelled", ()))
 
     @property
     def n_bytes(self) -> float:

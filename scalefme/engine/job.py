@@ -26,11 +26,13 @@ from scalefme.engine.storage.filesystems import (
     check_unchanged,
     check_writable_name,
     is_local,
+    no_room,
     stamp_of,
 )
 from scalefme.engine.storage.locks import lock_file
 from scalefme.engine.storage.markers import Markers
-from scalefme.engine.storage.scratch import Folder, Scratch, TemporaryFolder
+from scalefme.engine.storage.scratch import Folder, Scratch
+from scalefme.engine.storage.temporary import TemporaryFolder
 from scalefme.engine.tables import Table
 from scalefme.engine.tasks import Blocks, Node
 from scalefme.engine.workers import check_shared_folder, following_workers
@@ -101,7 +103,7 @@ class Job:
         self._temporary: TemporaryFolder | None = None
         self._stages: Markers | None = None
         self._lock, self._entered = ExitStack(), ExitStack()
-        self._inputs: dict[str, int | None] = {}
+        self._inputs: dict[str, str | None] = {}
         self.scratch = Scratch()  # for what no stage refers to
 
     def __enter__(self) -> "Job":
@@ -209,7 +211,7 @@ class Job:
         fs, path = (self._workdir or self.scratch).location
         resumable = fs.du(f"{path}/scalefme-scratch") if self._workdir else 0
         if n_bytes > (free := shutil.disk_usage(path).free + resumable):
-            raise StorageError(
+            raise no_room(
                 f"This needs at least {n_bytes / 1e9:,.1f} GB of scratch space, and the disk of "
                 f"{path} has {free / 1e9:,.1f}. Pass workdir=... on a larger one."
             )

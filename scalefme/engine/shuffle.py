@@ -1,9 +1,9 @@
 """The shuffle: each task writes one run sorted by target, and each target reads its ranges."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -144,3 +144,11 @@ def fetch_rows(scratch: Scratch, table: Sharded, wanted: Blocks) -> Blocks:
     starts = Blocks(int(table.bounds[owner]) for owner in requests)
     routed = fuse_blocks(_route_replies, reading(list(requests.values())), owners, starts)
     return reading(list(shuffle(scratch, routed, len(wanted)).values()))
+
+
+def for_each_shard(function: Callable, table: Sharded, *args: object) -> list[Any]:
+    """`function(rows, first row, *args)`, on the workers unless the rows are in this process."""
+    if any(shard.in_memory for shard in table.shards):
+        starts = zip(table.shards, table.starts, strict=True)
+        return [function(shard.read(), start, *args) for shard, start in starts]
+    return gather(function, table.blocks, table.starts, *args)

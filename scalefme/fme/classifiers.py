@@ -81,8 +81,8 @@ class _Classifier(ClassifierMixin, ManifoldEstimator, ABC):
 
         return self._apply(source, compute)
 
-    def _predictions(self, X: Data) -> Results:
-        return self._score_new(X, None, ClassifierModel.answer, self.classes_)
+    def _predictions(self, X: Data, with_probabilities: bool = False) -> Results:
+        return self._score_new(X, None, ClassifierModel.answer, self.classes_, with_probabilities)
 
     def _labels(self, X: Data, batch: Data = None) -> Results:
         check_is_fitted(self)
@@ -109,7 +109,8 @@ class _Classifier(ClassifierMixin, ManifoldEstimator, ABC):
 
     def novelty(self, X: Data) -> Array:
         """How far new rows lie from every label, on the scale of `novelty_`."""
-        return as_array(self._apply(self._open_new(X), self._model.measure_novelty)["novelty"])
+        results = self._apply(self._open_new(X), self._model.measure_novelty, check=False)
+        return as_array(results["novelty"])
 
     def score(self, X: Data, y: Data = None, sample_weight: Data = None) -> float:
         """The accuracy of `predict` on the rows that y labels."""
@@ -192,7 +193,7 @@ class FME(_Classifier):
     label_issues_ : array of int
         The rows whose given label is probably wrong, worst first.
     preparation_ : str
-        What was done with each column, if X was prepared.
+        What was done with each column.
     n_iter_ : int
     recall_ : float
         The graph's, or NaN for a SciPy graph.

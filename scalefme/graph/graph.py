@@ -209,8 +209,7 @@ def knn_graph(
     method : {"auto", "exact", "nndescent"}
         The search inside each cell. "auto" takes the faster one for the cell's size.
     prepare, encoder
-        As in `FME`, but "auto" prepares only rows that are of no use as they are: text, pictures,
-        and tables with gaps. A fit that is given the graph prepares its rows alike.
+        As in `FME`. A fit that is given the graph prepares its rows alike.
     random_state : int, RandomState or None
     workdir : path or URL, optional
         Scratch space that every worker can reach. It also makes a stopped build resumable.
@@ -228,7 +227,7 @@ def knn_graph(
     [[1, 2], [0, 2], [3, 1], [2, 1]]
     """
     settings = GraphSettings.checked(n_neighbors, metric, weights, t, method, random_state)
-    request = Request.checked(prepare, encoder, only_if_needed=True)
+    request = Request.checked(prepare, encoder)
     with prepared_job(X, None, request, RunOptions(workdir, verbose)) as (job, source):
         with job.progress.step("read and check"):
             rows = source.rows(job)

@@ -1,7 +1,7 @@
 """Users' files, opened once and passed to any estimator."""
 
 import codecs
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
@@ -9,13 +9,13 @@ import numpy as np
 
 from scalefme.data.columns import Column, column_of
 from scalefme.data.hints import Data, PathLike
-from scalefme.data.labels import without_labels
 from scalefme.data.parameters import check_choice, check_integer
 from scalefme.data.sources import DataSource
 from scalefme.engine.resources import Resources
 from scalefme.errors import InputError
 from scalefme.io.readers.dispatch import open_any
 from scalefme.io.readers.options import ReadOptions
+from scalefme.schema.types import given_schema
 
 if TYPE_CHECKING:
     import dask.array as da
@@ -127,7 +127,7 @@ class Dataset:
                 write_array(group, "graph", self._source.graph)
 
 
-def _texts(value: str | Sequence[str] | None) -> list[str] | None:
+def _texts(value: str | int | Sequence[str] | None) -> list[str] | None:
     if value is None:
         return None
     return [str(value)] if isinstance(value, str | int) else [str(item) for item in value]
@@ -139,6 +139,10 @@ def _checked(options: ReadOptions) -> ReadOptions:
         raise InputError(f"sep must be one character, or the word tab; got {sep!r}.")
     if options.decimal is not None:
         check_choice("decimal", options.decimal, ".", ",")
+    if options.empty_rows is not None:
+        check_choice("empty_rows", options.empty_rows, "keep", "skip")
+    if options.columns is not None:
+        given_schema(options.columns)
     if options.skip_rows is not None:
         check_integer("skip_rows", options.skip_rows, 0)
     try:
@@ -146,17 +150,20 @@ def _checked(options: ReadOptions) -> ReadOptions:
         is_utf8 = options.encoding and codecs.lookup(options.encoding).name == "utf-8"
     except LookupError:
         raise InputError(f"There is no encoding {options.encoding!r}.") from None
-    return replace(options, sep=sep, encoding="utf-8-sig" if is_utf8 else options.encoding)
+    return replace(
+        options,
+        sep=sep,
+        encoding=None if is_utf8 else options.encoding,
+        features=_texts(options.features),
+        unlabelled=_texts(options.unlabelled) or None,
+        labels=None if options.labels is None else str(options.labels),
+        columns={str(name): kind for name, kind in (options.columns or {}).items()} or None,
+    )
 
 
-def open_with_options(
-    source: Data, options: ReadOptions, unlabelled: str | Sequence[str] | None
-) -> Dataset:
+def open_with_options(source: Data, options: ReadOptions) -> Dataset:
     """`open_dataset`, whose `options` may also say what a fitted model expects."""
-    opened = open_any(source, _checked(replace(options, features=_texts(options.features))))
-    words = tuple(_texts(unlabelled) or ())
-    y = without_labels(opened.y, words) if opened.y and words else opened.y
-    return Dataset(replace(opened, y=y, unlabelled=words))
+    return Dataset(open_any(source, _checked(options)))
 
 
 def open_dataset(
@@ -174,20 +181,30 @@ def open_dataset(
     header: bool | None = None,
     batch: str | None = None,
     text: str | None = None,
+    columns: Mapping[str, str] | None = None,
+    sheet: str | None = None,
+    quoting: bool | None = None,
+    empty_rows: str | None = None,
+    exact_labels: bool = False,
+    check: bool = True,
 ) -> Dataset:
     """Open a file of rows, with their labels and ids.
 
     Parameters
     ----------
     source : path, fsspec URL, frame or AnnData
-        Zarr, AnnData (zarr or .h5ad), .npy, .npz, CSV, TSV, a Parquet file or folder, or a folder
-        of pictures.
+        CSV, TSV, one text a line, a workbook, JSON Lines, JSON, a Parquet file or folder, zarr,
+        AnnData (zarr or .h5ad), .npy, .npz, or a folder of pictures.
     features : str or list of str, optional
         Of a table: columns, or patterns such as "pixel*". By default, its list column, or else its
         columns that do not look like ids. "!age" leaves one out. Of other files: the
         array, by default "X", such as "layers/counts" or "obsm/X_pca".
     labels, ids : str, optional
-        The columns or arrays. By default, those with a usual name, such as "label" and "id".
+        The columns or arrays. By default, those with a usual name, such as "label" and "id". In a
+        folder of pictures, labels is the depth of the subfolders that are the classes, from 1.
+    columns : mapping from name to kind, optional
+        Overrules what a column is taken for. The kinds are "number", "category", "date",
+        "date-dmy", "date-mdy", "text", "picture", "vector", "id", "label" and "ignore".
     batch : str, optional
         The column or array that names each row's batch, for `FME`.
     text : str, optional
@@ -199,8 +216,19 @@ def open_dataset(
     sep, decimal, skip_rows, header : optional
         Of a text file: the separator, the decimal mark, the lines above the table, and whether its
         first row holds names. Each is found from the file, and asked for if the file is ambiguous.
+    quoting : bool, optional
+        Whether quotes in a text file enclose cells, or are only text. It is asked for likewise.
+    empty_rows : {"keep", "skip"}, optional
+        Whether a line of empty cells is a row. It is asked for where row numbers depend on it.
     encoding : str, optional
-        Of a text file, and of a file of labels that is not UTF-8.
+        Of whichever is not UTF-8: a text file, its file of labels, or both.
+    sheet : str, optional
+        Of a workbook that has several.
+    exact_labels : bool
+        Take each label as it is typed, so that "Cat", "cat", "nan" and "a;b" are four classes.
+    check : bool
+        False accepts what is refused as a likely mistake: new rows that are unlike the fitted
+        ones, labels whose file disagrees with these rows, and rows that cannot be read.
 
     Returns
     -------
@@ -215,7 +243,5 @@ def open_dataset(
     >>> data.X.compute().tolist(), data.y.compute().tolist()
     ([[2.5], [9.0]], ['oak', ''])
     """
-    options = ReadOptions(
-        features, labels, ids, graph, sep, decimal, encoding, skip_rows, header, batch, text
-    )
-    return open_with_options(source, options, unlabelled)
+    options = {name: value for name, value in locals().items() if name != "source"}
+    return open_with_options(source, ReadOptions(**options))

@@ -5,12 +5,14 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from scalefme.data.class_names import warn_of_suspicious_classes
+from scalefme.data.class_names import tidy_names, warn_of_suspicious_classes
+from scalefme.data.ids import id_key
 from scalefme.data.labels import (
     Labels,
     encode_labels,
     table_of_array,
     table_of_mapping,
+    with_names_changed,
 )
 from scalefme.data.messages import naming
 from scalefme.data.sources import DataSource, check_shape, is_instance, is_path
@@ -59,7 +61,7 @@ class LabelFiles:
 
         merged = dict[str, str]()
         for path in self.paths:
-            if not isinstance(found := open_label_file(path, source), dict):
+            if not isinstance(found := open_label_file(path, source, bool(merged)), dict):
                 raise InputError(f"{path} has no ids, so it cannot be one of several label files.")
             merged = {name: label for name, label in merged.items() if found.get(name) != -1}
             found = {name: str(label) for name, label in found.items() if label != -1}
@@ -88,6 +90,8 @@ def _by_index(y: Any, source: DataSource, n_rows: int) -> object:
     if source.ids is not None and not is_plain and (source.index is None or "ids" in source.origin):
         rows = pd.Index(source.ids.read().astype(str))
         names = y.index.map(str)
+        if not names.isin(rows).all():
+            rows, names = rows.map(id_key), names.map(id_key)
     elif source.index is not None:
         rows = source.index
         names = y.index
@@ -98,11 +102,10 @@ def _by_index(y: Any, source: DataSource, n_rows: int) -> object:
     if is_plain and len(y) < n_rows:
         return y
     if len(y) == n_rows and (is_plain or rows.equals(pd.RangeIndex(n_rows))):
-        warn(
+        raise InputError(
             "The index of y is in another order than that of X, and one of them only counts the "
-            "rows, so labels go by position. To match them by index, pass y.loc[X.index]."
+            "rows. To match labels by index, pass y.loc[X.index], and by position, y.to_numpy()."
         )
-        return y
     return (
         y.astype(object).set_axis(names).reindex(rows, fill_value=-1 if (y == -1).any() else None)
     )
@@ -132,14 +135,21 @@ def open_labels(
         y = _by_index(y, source, n_rows)
     with naming(where * (where != "y")):
         if isinstance(y, Mapping):
-            table = table_of_mapping(job, y, source, n_rows, where)
+            table = table_of_mapping(y, source, n_rows, where)
         else:
             table = label_table(job, y)
+    first_doubtful, cause = source.raw.doubt or (n_rows, "")
     if len(table) != n_rows:
-        raise InputError(
-            f"X and y have different lengths: X has {n_rows} rows, {where} {len(table)}."
-        )
+        lengths = f"X and y have different lengths: X has {n_rows} rows, {where} {len(table)}."
+        raise InputError(f"{lengths} {cause}".strip())
+    if cause and isinstance(y, Mapping) and max(map(int, y), default=-1) >= first_doubtful:
+        raise InputError(f"{where} gives labels by row number, but {cause}")
     labels = encode_labels(job, table, least_classes, where)
+    if source.choices.get("exact_labels"):
+        return labels
+    counts = dict(zip(labels.classes.tolist(), labels.counts.tolist(), strict=True))
+    if changes := tidy_names(counts, n_rows, where if y is not source.y else source.path or "X"):
+        labels = with_names_changed(job, labels, changes, least_classes, where)
     warn_of_suspicious_classes(labels.classes, labels.counts, n_rows)
     return labels
 

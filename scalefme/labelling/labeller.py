@@ -13,13 +13,13 @@ from scalefme.core.layout import restore_order
 from scalefme.core.results import Fitted
 from scalefme.data.class_names import warn_of_suspicious_classes
 from scalefme.data.hints import Array, Data, PathLike, Seed
+from scalefme.data.ids import rows_of
 from scalefme.data.items import fields_at, ids_at
 from scalefme.data.labels import (
     UNLABELLED,
     Labels,
     encode_labels,
     plain_labels,
-    rows_of,
     table_of_mapping,
 )
 from scalefme.data.parameters import check_integer
@@ -278,11 +278,11 @@ class Labeller:
     def _row_numbers(self, keys: list, by_row: bool, subject: str) -> np.ndarray:
         """Look up ids, or check row numbers. An error about one begins with `subject`."""
         source = replace(self._data.source, ids=None) if by_row else self._data.source
-        return rows_of(self._job, keys, source, self._n_rows, subject)
+        return rows_of(keys, source, self._n_rows, subject)
 
     def _encode(self, job: Job, given: Mapping[int, object], least_classes: int = 0) -> Labels:
         source = replace(self._data.source, ids=None)
-        table = table_of_mapping(job, given, source, self._n_rows, "y")
+        table = table_of_mapping(given, source, self._n_rows, "y")
         return encode_labels(job, table, least_classes, "The loop")
 
     def _refit(self, given: Mapping[int, object], audit: Audit, last: _State | None) -> _State:

@@ -3,9 +3,9 @@
 import numpy as np
 
 from scalefme.io.export.result_files import write_results
-from scalefme.io.readers.options import folded
 from scalefme.io.readers.tables.roles import LABEL_NAMES
 from scalefme.labelling.labeller import Labeller
+from scalefme.schema.texts import folded
 
 _LONGEST_CELL = 2000
 # A column of the data that had one of these names would be misread when the sheet comes back.

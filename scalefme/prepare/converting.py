@@ -27,9 +27,10 @@ def _encoded(job: Job, source: DataSource, request: Request) -> DataSource:
 
 
 def _in_folder(table: Table, folder: str) -> Table:
-    return {
-        "texts": np.vectorize(lambda path: os.path.join(folder, path), [object])(table["texts"])
-    }
+    def absolute(path: str) -> str:
+        return path if path.startswith("data:image") else os.path.join(folder, path)
+
+    return {"texts": np.vectorize(absolute, [object])(table["texts"])}
 
 
 def _prepared_alike(job: Job, source: DataSource, first: DataSource, recipe: Recipe) -> DataSource:

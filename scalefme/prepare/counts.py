@@ -9,22 +9,24 @@ from scalefme.engine.execution import map_reduce
 from scalefme.engine.shards import Sharded
 from scalefme.engine.tables import Matrix, Table
 from scalefme.errors import InputError
+from scalefme.prepare.profiles import profile_of
 from scalefme.prepare.recipe import Recipe
 
 _LIBRARY_SIZE, _GENES, _BINS, _COMPONENTS = 1e4, 2000, 20, 50
 _LEAST_GENES = 20
+_MOST_MARKERS = 50  # of cytometry, whose values are no counts
+_LARGEST_LOG = 25
 
 
 def are_counts(sample: Matrix) -> bool:
-    """Whole numbers with no common ceiling, which pixels have."""
+    """Values with no common ceiling, which pixels have. They are whole, or too large for logs."""
     values = sample.data if sparse.issparse(sample) else sample
-    if (
-        sample.shape[1] < _LEAST_GENES
-        or not values.size
-        or not (values >= 0).all()
-        or (values % 1).any()
-    ):
+    if sample.shape[1] < _LEAST_GENES or not values.any() or not (values >= 0).all():
         return False
+    if (values % 1).any():  # as a correction for ambient RNA, or a normalisation, leaves them
+        has_long_tail = values.max() > max(_LARGEST_LOG, 8 * np.median(values[values > 0]))
+        if sample.shape[1] <= _MOST_MARKERS or not has_long_tail:
+            return False
     tops = sparse.coo_array(sample.max(axis=0)).data
     return bool(np.mean(tops >= 0.9 * tops.max()) < 0.3)
 
@@ -83,7 +85,8 @@ def learn_counts(source: DataSource, table: Sharded, sample: Table, non_negative
         arrays |= {"axes": pca.components_.T.copy(), "origin": pca.components_ @ pca.mean_}
         summary += f", {width} principal components"
     names = None if source.names is None else source.names.tolist()
-    return Recipe("counts", names, source.shape[1], [], width, summary + ".", {}, arrays)
+    profile = profile_of(sample["X"], names is not None, are_genes=True)
+    return Recipe("counts", names, source.shape[1], [], width, summary + ".", {}, arrays, profile)
 
 
 def apply_counts(table: Table, start: int, recipe: Recipe, text_names: tuple[str, ...]) -> Table:

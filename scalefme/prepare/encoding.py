@@ -18,7 +18,7 @@ from scalefme.engine.storage.scratch import Folder
 from scalefme.engine.tables import Table
 from scalefme.engine.tasks import Blocks, fuse_blocks
 from scalefme.prepare.models import Model
-from scalefme.prepare.pictures import PictureEncoder, check_pictures, locate_picture
+from scalefme.prepare.pictures import FORMAT_2, PictureEncoder, locate_picture, plan_pictures
 from scalefme.prepare.recipe import Recipe
 from scalefme.prepare.sentences import MOST_TOKENS, SentenceEncoder
 
@@ -44,7 +44,7 @@ def in_tasks(table: Sharded, kind: str) -> Sharded:
 def learn_encoding(
     kind: str, name: str, encoder: str | None, table: Sharded, folder: str
 ) -> Recipe:
-    plan: dict[str, Any] = {"side": check_pictures(table, folder)} if kind == "images" else {}
+    plan: dict[str, Any] = plan_pictures(table, folder) if kind == "images" else {}
     loaded = _encoder(Model.named(kind, encoder))
     model = loaded.model
     how = f"at {plan['side']} pixels" if plan else f"up to {MOST_TOKENS} tokens"
@@ -59,7 +59,8 @@ def _name_of(cells: np.ndarray, plan: dict, folder: str) -> str:
     marks = []
     if "side" in plan:  # a picture may change under its name
         marks = [
-            file_marks(fs.info(path)) for fs, path in (locate_picture(folder, n) for n in cells)
+            file_marks(fs.info(path))
+            for fs, path in (locate_picture(folder, n) for n in cells if n[:5] != "data:")
         ]
     return hashlib.blake2b(
         json.dumps([cells.tolist(), plan, marks], default=str).encode(), digest_size=16
@@ -74,7 +75,10 @@ def _encode(table: Table, plan: dict, folder: str, kept: Folder | None) -> Table
         with suppress(OSError, ValueError, EOFError, zipfile.BadZipFile):  # it has a checksum
             return {"X": np.load(io.BytesIO(fs.cat_file(path)))["X"]}
     encoder = _encoder(Model(*plan["model"]))
-    vectors = encoder(cells, folder, plan["side"]) if "side" in plan else encoder(cells)
+    if "side" in plan:
+        vectors = encoder(cells, folder, plan["side"], plan.get("window", FORMAT_2))
+    else:
+        vectors = encoder(cells)
     if kept:
         np.savez(data := io.BytesIO(), X=vectors)
         fs.pipe_file(path, data.getvalue())

@@ -9,6 +9,7 @@ import numpy as np
 from scalefme.data.parameters import check_choice
 from scalefme.engine.tables import Table
 
+UNPREPARED = "Not prepared: the numbers are used as they are."
 _PLAIN, _ARRAY = "preparation", "prepare_"
 
 
@@ -19,7 +20,6 @@ class Request:
     kind: str = "auto"
     encoder: str | None = None
     may_change: bool = True  # not beside a graph or parameters that are in the input's units
-    only_if_needed: bool = False  # "auto" then changes only rows that are of no use as they are
     non_negative: bool = False  # the method needs such features
 
     @classmethod
@@ -38,6 +38,7 @@ class Recipe:
     summary: str
     plan: dict[str, Any] = field(default_factory=dict)
     arrays: Table = field(default_factory=dict)
+    profile: dict[str, Any] = field(default_factory=dict)  # of the raw rows, to check new ones by
 
     def is_same(self, other: "Recipe | None") -> bool:
         if other is None or other.plan != self.plan:

@@ -8,7 +8,10 @@ from scalefme.engine import tables
 from scalefme.engine.execution import gather
 from scalefme.engine.job import Job
 from scalefme.engine.shards import Sharded, side_by_side
+from scalefme.engine.shuffle import for_each_shard
 from scalefme.engine.tables import Table
+
+_QUICK_SHARDS, _QUICK_BYTES = 5, 2**21
 
 
 def raw_table(job: Job, source: DataSource) -> Sharded:
@@ -27,3 +30,12 @@ def _drawn(table: Table, start: int, rate: float) -> Table:
 def sample_of(table: Sharded, size: float) -> Table:
     """About `size` rows, the same whatever the shards."""
     return tables.concatenate(gather(_drawn, table.blocks, table.starts, size / len(table)))
+
+
+def quick_sample(table: Sharded, row_bytes: float) -> Table:
+    """Rows from a few shards that are spread evenly, so that it costs little beside a pass."""
+    places = np.unique(np.linspace(0, len(table.shards) - 1, _QUICK_SHARDS).round()).astype(int)
+    counts = np.diff(table.bounds)[places]
+    few = Sharded(np.cumsum([0, *counts]), [table.shards[at] for at in places])
+    rate = np.clip(_QUICK_BYTES / max(1, row_bytes), 100, 5000) / len(few)
+    return tables.concatenate(for_each_shard(_drawn, few, rate))

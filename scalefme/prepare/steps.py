@@ -25,7 +25,7 @@ from scalefme.prepare.counts import apply_counts, are_counts, learn_counts
 from scalefme.prepare.encoding import encoded, in_tasks, learn_encoding
 from scalefme.prepare.recipe import Recipe, Request
 from scalefme.prepare.sampling import raw_table, sample_of
-from scalefme.prepare.tables import apply_table, learn_table
+from scalefme.prepare.tables.mixed import apply_table, learn_table, with_date_forms
 from scalefme.prepare.words import apply_words, learn_words
 
 _SAMPLE_BYTES, LEAST_SAMPLE, _MOST_SAMPLE = 2**25, 5000, 20_000
@@ -52,7 +52,7 @@ def _learn(job: Job, source: DataSource, request: Request, table: Sharded) -> Re
         return learn_table(job, source, table, sample, request.non_negative)
     if kind == "counts":
         return learn_counts(source, table, sample, request.non_negative)
-    if (name := content_column(source, sample, kind)) is None:
+    if (name := content_column(source, kind)) is None:
         raise InputError(f"X has no column of {kind}: name it with open_dataset(text=...).")
     if (
         kind == "text"
@@ -81,9 +81,12 @@ def apply_recipe(
     """The features, made once, in the job's scratch space. `table` is the `raw_table`."""
     names = source.raw.names
     kind = recipe.kind
+    steps = recipe
     with job.progress.step("encode" if "model" in recipe.plan else "prepare"):
         if kind in ("table", "counts"):
             table = table or raw_table(job, source)
+            if recipe.plan.get("dates"):
+                steps = with_date_forms(recipe, source, sample_of(table, _MOST_SAMPLE))
         else:
             name = recipe.texts[0] if recipe.texts[0] in names else source.raw.usable[0]
             table = _texts(job, source, name, kind)
@@ -91,7 +94,7 @@ def apply_recipe(
             blocks = encoded(job, table, recipe, source.raw.folder)
         else:
             apply = {"table": apply_table, "counts": apply_counts, "tfidf": apply_words}[kind]
-            blocks = fuse_blocks(apply, table.blocks, table.starts, recipe, names)
+            blocks = fuse_blocks(apply, table.blocks, table.starts, steps, names)
         features = materialize(job.scratch, blocks)
     first = features.shards[0].read()["X"]
     X = Column(features, "X", first.dtype, (recipe.width,), is_sparse(first))
@@ -103,7 +106,7 @@ def apply_recipe(
         sparse=X.sparse,
         row_bytes=n_bytes(first) / first.shape[0],
         names=None,
-        raw=replace(source.raw, flaw="", original=source if kind == "table" else None),
+        raw=replace(source.raw, flaw="", original=source),
         preparation=recipe.to_state(),
     )
 
@@ -122,7 +125,7 @@ def graph_preparation(graph: Data) -> dict | None:
 def _warn_of_raw_counts(job: Job, source: DataSource) -> None:
     if source.raw.kind == "cells" and are_counts(sample_of(raw_table(job, source), 500)["X"]):
         warn(
-            "X holds raw counts, which stay as they are for a graph, or beside mu and gamma. To "
+            "X holds raw counts, which stay as they are beside this graph, or mu and gamma. To "
             'normalise them, use prepare="counts", also when the graph is built.'
         )
 
@@ -176,8 +179,6 @@ def prepared_job(
         size = prepared_bytes(source) + (more_row_bytes * source.shape[0] if more_row_bytes else 0)
         if graph is not None or source.graph is not None:  # which was made of the rows as they are
             request = replace(request, may_change=False)
-        elif request.only_if_needed:
-            request = replace(request, may_change=bool(source.raw.flaw))
         with naming(source.path), run.job(size, source.shape[0]) as job:
             recipe = Recipe.from_state(graph_preparation(graph))
             if recipe and not source.preparation and request.kind != "none":

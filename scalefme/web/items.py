@@ -8,11 +8,11 @@ import numpy as np
 
 from scalefme.data.items import MOST_NUMBERS, number_text, shown_numbers
 from scalefme.data.sources import DataSource
-from scalefme.data.texts import are_pictures, is_prose
 from scalefme.engine.resources import Resources
 from scalefme.engine.tables import dense
 from scalefme.errors import InputError
 from scalefme.prepare.pictures import load_picture
+from scalefme.schema.texts import are_pictures, is_prose
 
 MOST_ROWS = 5_000_000
 _SIDE = 640  # the most pixels that a picture is served with

@@ -4,16 +4,19 @@ import codecs
 import csv
 import io
 import os
+from collections import Counter
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from scalefme.data.class_names import tidy_names
+from scalefme.data.ids import UNKNOWN, find_rows, id_key
 from scalefme.data.messages import listed
 from scalefme.data.sources import DataSource
 from scalefme.engine.storage.locks import lock_file
 from scalefme.errors import InputError, StorageError
-from scalefme.io.readers.tables.label_files import label_columns, open_label_table, read_label_file
+from scalefme.io.readers.labels.files import label_columns, open_label_table, read_label_file
 from scalefme.io.spreadsheets import escaped, unescaped
 from scalefme.io.store.swapping import changing
 
@@ -33,10 +36,11 @@ class _Table:
         """Return the table with these labels, by id. An id that it lacks gets a new line."""
         lines = []
         unwritten = dict(labels)
+        by_key = {id_key(name): name for name in labels}
         for cells in self.lines:
             name = unescaped(cells[self.id_column])
             if name not in labels:
-                name = name.strip()
+                name = by_key.get(id_key(name), name)
             if name in labels:
                 at = self.label_column
                 cells = [*cells[:at], labels[name], *cells[at + 1 :]]
@@ -71,7 +75,6 @@ class LabelFile:
         self._file = Path(os.path.realpath(path))
         self._source = source
         self._ids = ids
-        self._row_of = {name: row for row, name in enumerate(ids)}
         self._load(self._on_disk())
 
     def _on_disk(self) -> bytes:
@@ -82,28 +85,33 @@ class LabelFile:
         return _Table(f"id{separator}label\n", separator, [])
 
     def _read_table(self) -> _Table:
-        file = open_label_table(self.path, False, self._source)
-        id_column, label_column = label_columns(file, self._source.origin)
+        file = open_label_table(self.path, self._source)
+        id_column, label_column, *_ = label_columns(file, self._source)
+        if id_column is None:
+            raise InputError(f"{self.path} needs a column id, by which the page saves labels.")
         head, separator, lines = file.as_written()  # type: ignore[attr-defined]
         return _Table(head, separator, lines, id_column, label_column, len(file.fields))
 
     def _read_labels(self) -> dict[int, str]:
-        found = read_label_file(self.path, False, self._source)
-        unknown = [name for name in found if name not in self._row_of]
+        found = read_label_file(self.path, self._source, corrects=True, by_content=False)
+        ids = self._source.ids
+        rows = find_rows(list(found), ids.table if ids else None, len(self._ids))
+        unknown = [name for name, row in zip(found, rows, strict=True) if row == UNKNOWN]
         if unknown:
             raise InputError(f"{self.path} has a label for the unknown id {listed(unknown)}.")
         blanks = ("-1", *self._source.unlabelled)
-        return {
-            self._row_of[name]: str(label)
-            for name, label in found.items()
-            if str(label) not in blanks
-        }
+        pairs = zip(rows.tolist(), map(str, found.values()), strict=True)
+        labels = {row: label for row, label in pairs if label not in blanks}
+        if self._source.choices.get("exact_labels"):
+            return labels
+        changes = tidy_names(Counter(labels.values()), len(self._ids), self.path)
+        return {row: name for row, label in labels.items() if (name := changes.get(label, label))}
 
     def _load(self, content: bytes) -> None:
         is_empty = not content.strip()
-        labels = {} if is_empty else self._read_labels()
-        self._table = self._empty_table() if is_empty else self._read_table()
-        self.labels = labels
+        table = self._empty_table() if is_empty else self._read_table()
+        self.labels = {} if is_empty else self._read_labels()
+        self._table = table
         self._content = content
 
     def reload_if_edited(self) -> bool:

@@ -94,7 +94,7 @@ def test_waiting_for_workers(command):
     with local(n_workers=1, protocol="tcp") as cluster:
         where = f"--scheduler {cluster.scheduler_address}"
         line = f"graph data.zarr -o g.zarr {where} --wait-for-workers 2"
-        assert "has 1 of 2 workers after 0.5 s" in command(f"{line} --wait-seconds 0.5", 2).err
+        assert "has 1 of 2 workers after 0.5 s" in command(f"{line} --wait-seconds 0.5", 1).err
         threading.Timer(1, cluster.scale, [2]).start()
         command(line)
         assert len(cluster.scheduler_info["workers"]) == 2

@@ -211,9 +211,10 @@ def test_a_series_as_class_prior_is_read_by_its_index(tmp_path):
     )
 
 
-def test_a_blank_that_numpy_turned_into_text_is_pointed_out():
-    with pytest.warns(UserWarning, match="class named 'nan'"):
-        FME().fit(X, np.array([["a", "b", "c", np.nan][label] for label in y]))
+def test_a_blank_that_numpy_turned_into_text_stays_a_blank():
+    with pytest.warns(UserWarning, match="'nan' means unlabelled"):
+        model = FME().fit(X, np.array([["a", "b", "c", np.nan][label] for label in y]))
+    assert model.classes_.tolist() == ["a", "b", "c"]
 
 
 @pytest.mark.parametrize(

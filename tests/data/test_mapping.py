@@ -10,7 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from zarr.codecs import BytesCodec, TransposeCodec
 
-from scalefme import NMF
+from scalefme import NMF, open_dataset
 from scalefme.data.partitions import matrices
 from scalefme.engine.resources import Resources
 from scalefme.errors import StorageError
@@ -47,7 +47,7 @@ def write(path, **options):
 
 def views(path, start=0, stop=100):
     with warnings.catch_warnings(action="ignore"):  # of a missing chunk
-        table = open_source(path).shards(Resources.available())
+        table = open_source(open_dataset(path, check=False)).shards(Resources.available())
     return [view for _, view in matrices([table.window(start, stop)])]
 
 

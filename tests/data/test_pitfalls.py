@@ -22,16 +22,14 @@ from scalefme import FME, GraphEmbedding, evaluation, knn_graph, open_dataset
 from scalefme.engine.job import Job
 from tests.samples import blobs, store
 
-pytestmark = pytest.mark.filterwarnings("error::UserWarning")
+pytestmark = [
+    pytest.mark.filterwarnings("error::UserWarning"),
+    pytest.mark.usefixtures("in_a_folder"),
+]
 
 X, y, truth = blobs(120, 6, spread=4)
 NAMES = list("abcdef")
 FRAME = pd.DataFrame(X, columns=NAMES)
-
-
-@pytest.fixture(autouse=True)
-def in_a_folder(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
 
 
 def assert_right(model):
@@ -52,12 +50,9 @@ def test_minus_one_in_an_unsigned_type(dtype):
 @pytest.mark.parametrize(
     ("names", "message"),
     [
-        ([0, 1, 2, -100], "class named -100"),
         ([1, 2, 3, 0], "class named 0"),
-        ([-1, 0, 1, np.nan], "both blanks and -1"),
-        (["oak", "oak.", "elm", ""], "'oak' and 'oak.'"),
         (["setosa", "setossa", "elm", ""], "'setosa' and 'setossa'"),
-        (["T cell", "T_cell", "elm", ""], "'T cell' and 'T_cell'"),
+        (["unknown", "oak", "elm", ""], "class named 'unknown'"),
     ],
 )
 def test_suspicious_classes_give_a_warning(names, message):
@@ -86,8 +81,8 @@ def test_labels_are_matched_by_their_index():
     for rows in (FRAME.set_axis(index), "t.csv", anndata.AnnData(X, pd.DataFrame(index=index))):
         assert_right(FME().fit(rows, labels))
         assert_right(FME().fit(rows, labels[labels >= 0]))
-    with pytest.warns(UserWarning, match="index of y is in another order"):
-        assert_right(FME().fit(FRAME.set_axis(np.arange(120)[::-1]), pd.Series(y)))
+    with pytest.raises(ValueError, match="index of y is in another order"):
+        FME().fit(FRAME.set_axis(np.arange(120)[::-1]), pd.Series(y))
 
 
 def test_integer_categories_with_gaps_stay_integers():
@@ -171,11 +166,25 @@ def test_folders_of_parquet():
     ("layout", "key"),
     [({}, "c/1/0"), ({"zarr_format": 2}, "1.0"), ({"shards": (40, 6), "chunks": (20, 6)}, "c/1/0")],
 )
-def test_a_lost_chunk_gives_a_warning(layout, key):
+def test_lost_rows_are_refused(layout, key):
     zarr.create_array("x.zarr", data=X, **{"chunks": (40, 6)} | layout)
     open_dataset("x.zarr")
     os.remove(f"x.zarr/{key}")
-    with pytest.warns(UserWarning, match=f"lacks 1 of its 3 chunks, first {key} at row 40"):
+    with pytest.raises(ValueError, match=r"lacks (1 of its 3|2 of its 6) chunks, first at row 40"):
+        open_dataset("x.zarr")
+    with pytest.warns(UserWarning, match="first at row 40"):
+        assert not open_dataset("x.zarr", check=False).X.compute()[40:80].any()
+
+
+@pytest.mark.parametrize("place", ["start", "end"])
+def test_rows_that_a_shard_lacks_are_refused(place):
+    shards = {"shape": (120, 6), "index_location": place}
+    array = zarr.create_array("x.zarr", shape=X.shape, dtype="f8", chunks=(20, 3), shards=shards)
+    array[:100] = X[:100]
+    with pytest.raises(ValueError, match="lacks 2 of its 12 chunks, first at row 100"):
+        open_dataset("x.zarr")
+    array[100:, :3] = X[100:, :3]  # zeros in some columns are usual
+    with pytest.warns(UserWarning, match="lacks 1 of its 12 chunks"):
         open_dataset("x.zarr")
 
 

@@ -14,6 +14,7 @@ from scalefme.cli.main import cli
 from scalefme.data import limits
 from scalefme.data.sources import MOST_ROWS
 from scalefme.factorization.target import MOST_LANDMARKS
+from scalefme.io.export.writers import MOST_SHEET_ROWS
 from scalefme.io.readers.tables.table_file import LONGEST_TEXT
 from scalefme.spd.geometry.stack import MOST_CHANNELS
 from scalefme.web.items import MOST_ROWS as MOST_ROWS_ON_THE_PAGE
@@ -28,6 +29,8 @@ FLAG = re.compile(r"(?<![\w-])--?[a-z][a-z-]*")
 NOT_OURS = {"Client", "Covariances", "DaskCluster", "DaskJob", "Job", "LocalCluster", "Pipeline"}
 NOT_OURS |= {"ConvergenceWarning", "NotFittedError", "kullback_sym", "save_npz", "storage_options"}
 NOT_OURS |= {"Cat", "DATA", "given_label", "sample_id", "suggested_label"}
+NOT_OURS |= {"order_date", "probability_cat", "second_confidence", "second_label", "seg_val"}
+NOT_OURS |= {"Testing"}
 
 
 @pytest.fixture(scope="module")
@@ -136,6 +139,7 @@ def test_the_readme_names_the_python_and_the_extras_of_the_package():
         ("factorization.md", f"{MOST_LANDMARKS:,} landmarks"),
         ("factorization.md", f"over {limits.MOST_SHARED_BYTES // 2**30} GiB"),
         ("files.md", f"up to {LONGEST_TEXT:,} characters"),
+        ("commands.md", f"up to {MOST_SHEET_ROWS:,} rows"),
         ("labelling.md", f"up to {MOST_ROWS_ON_THE_PAGE:,} rows"),
         ("spd.md", f"D is at most {MOST_CHANNELS:,}."),
         *(("clusters.md", f"`{name}={value}`") for name, value in LOCAL_MALLOC_SETTINGS.items()),

@@ -64,7 +64,7 @@ def test_a_failed_write_leaves_the_h5ad_file_as_it_was(fitted):
     before = Path("cells.h5ad").read_bytes()
     limit = f"import resource as r; r.setrlimit(r.RLIMIT_FSIZE, [{len(before) + 100}] * 2); "
     done = call(
-        sys.executable, "-c", limit + EXPORT.format("result.zarr --into cells.h5ad"), status=2
+        sys.executable, "-c", limit + EXPORT.format("result.zarr --into cells.h5ad"), status=1
     )
     assert "cells.h5ad, which is as it was" in done.stderr
     assert Path("cells.h5ad").read_bytes() == before and not list(Path().glob("*partial"))

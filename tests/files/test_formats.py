@@ -209,8 +209,7 @@ def test_other_entries_of_anndata_do_not_pass_for_the_fitted_one(tmp_path):
         on_x.transform(open_dataset(path, features="counts"))
     data.obsm["table"] = data.obsm["table"][FEATURES[::-1]]
     data.write_h5ad(path)
-    with pytest.raises(ValueError, match="column 0 is 'd'"):
-        on_table.predict(path)
+    assert_close(on_table.transform(path), on_table.transform(X))
 
 
 def newer(path):
@@ -235,7 +234,8 @@ def parquet(**columns):
             (f"empty.{s}", lambda path: path.touch(), "")
             for s in ["npy", "npz", "parquet", "h5ad", "zarr"]
         ),
-        ("book.xlsx", lambda path: path.touch(), "save it as CSV"),
+        ("book.xlsx", lambda path: path.touch(), "as a workbook"),
+        ("notes.docx", lambda path: path.write_text("words"), "or a file that ends in .csv"),
         ("newer.zarr", newer, "format 99"),
         ("half.npy", lambda path: np.save(path, np.zeros((3, 2), "V2")), "bfloat16"),
         ("cut.parquet", parquet(a=["[0.1 0.2 ... 0.3]"] * 2), "row 0 .*cut short"),

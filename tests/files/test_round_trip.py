@@ -130,8 +130,8 @@ def test_predict_finds_its_columns_by_name(run, expected):
     assert "few.csv has no column 'c'" in run("predict result.zarr few.csv -o a.csv", status=2).err
     frame()[FEATURES[::-1]].to_csv("turned.csv", index=False)
     run("convert turned.csv -o turned.zarr")
-    error = run("predict result.zarr turned.zarr -o a.csv", status=2).err
-    assert "turned.zarr" in error and "column 0 is 'd', and was 'höhe'" in error
+    run("predict result.zarr turned.zarr -o a.csv")
+    assert_close(pd.read_csv("a.csv")["confidence"], found["confidence"])
 
 
 def test_predict_keeps_the_ids_of_the_fit_and_says_what_it_read(run):
@@ -153,7 +153,7 @@ def test_row_numbers_do_not_pass_for_ids_and_the_input_is_not_replaced(run):
         data.obs_names = [str(row) for row in range(90)]
         data.write_h5ad(f"{name}.h5ad")
     run("fit fme cells.h5ad -o result.zarr --label-column kind --features X_pca")
-    assert "only row numbers" in run("export result.zarr --into other.h5ad", status=2).err
+    assert "obsm/X_pca is not what" in run("export result.zarr --into other.h5ad", status=2).err
     line = "export result.zarr --into cells.h5ad --overwrite"
     assert "what was fitted" in run(f"{line} --key pca", status=2).err
     run(line)

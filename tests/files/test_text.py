@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from scalefme import FME, open_dataset
+from scalefme import open_dataset
 from scalefme.io.readers.tables import delimited
 from tests.files.tables import FEATURES, X, assert_read, codes, frame, ids, y
 
@@ -141,8 +141,9 @@ def changed(line, column, cell):
         ("name,0.5,1.0,1.5,species\ns0,1.1,7,3,cat\ns1,2.2,1,2,dog\n", "header=True"),
         ("s0,1,2,3\ns1,4,4,6\ns2,7,8,1\n", "header=True"),
         ("s0,,,cat\ns1,0.1,0.2,dog\ns2,0.3,0.4,cat\n", "header=True"),
-        (CLEAN + CLEAN, "line 92, column 'höhe'"),
-        (text(frame().assign(b="$5")), r"line 2, column 'b': '\$5' is not a number"),
+        (CLEAN + CLEAN, "line 93: the id '000' is a duplicate"),
+        (CLEAN + text(frame()[:2].iloc[:, ::-1]), "line 92: the header comes again, in another"),
+        (text(frame().assign(b=[f"${n}" for n in range(89)] + ["€5"])), "line 91, .*'€5' cannot"),
         (text(frame()[["id", "label"]]), "no columns of numbers"),
         ("", "is empty"),
         ("\n,,\n", "is empty"),
@@ -211,9 +212,13 @@ def test_a_measurement_is_no_id_whatever_its_name(read):
     assert_read(read(text(pd.DataFrame(X, columns=["a", "b", "NO", "NO2"]))), X, None, None)
 
 
-def test_minus_one_beside_blanks_is_pointed_out(read):
-    with pytest.warns(UserWarning, match="both blanks and -1"):
-        read(text(frame().assign(label=np.array(["-1", "0", "1", ""])[codes])))
+def test_minus_one_that_may_be_a_class_is_refused(read):
+    content = text(frame().assign(label=np.array(["-1", "0", "1", ""])[codes]))
+    with pytest.raises(ValueError, match="both blanks and -1 beside the label 1"):
+        read(content)
+    assert_read(read(content, unlabelled="-1"), labels=np.array([-1, 0, 1, -1])[codes])
+    with pytest.warns(UserWarning, match="both mean unlabelled"):
+        read(text(frame().assign(label=np.array(["-1", "oak", "elm", ""])[codes])))
 
 
 def test_columns_can_be_named(read):
@@ -235,13 +240,10 @@ def test_whole_numbers_as_labels_are_integers_unless_that_would_change_them(read
     assert_read(read(text(frame().assign(label=padded))), labels=padded)
 
 
-def test_mistakes_in_labels_give_a_warning(read):
-    names = np.array(["cat", "Cat ", "dog", "NA"])
+def test_a_word_can_mean_no_label(read):
+    names = np.array(["cat", "hen", "dog", "later"])
     content = text(frame().assign(label=names[codes]))
-    with pytest.warns(UserWarning, match="class named 'NA'|'Cat ' and 'cat'|chance") as caught:
-        FME().fit(read(content))
-    assert len(caught) == 3
-    assert_read(read(content, unlabelled=["NA"]), labels=np.where(y == "", "", names[codes]))
+    assert_read(read(content, unlabelled=["later"]), labels=np.where(y == "", "", names[codes]))
 
 
 @given(

@@ -44,3 +44,11 @@ def test_extra_squares_count_as_distance():
     true = np.argsort(cdist(X, X, "sqeuclidean") + extra + 1e9 * np.eye(300))[:, :10]
     candidates = quantized_candidates(X, 10, 13, extra)
     assert (true[:, :, None] == candidates[:, None, :]).any(axis=2).mean() > 0.999
+
+
+def test_spikes_that_would_reorder_equally_far_neighbours_are_noticed():
+    X = np.random.default_rng(1).normal(size=(600, 700))
+    X[::50, 3] = 140
+    true = np.argsort(cdist(X, X))[:, 1:11]
+    found = quantized_candidates(X, 10, 13)
+    assert found is None or (true[:, :, None] == found[:, None, :]).any(axis=2).mean() > 0.99

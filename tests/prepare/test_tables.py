@@ -13,7 +13,8 @@ from sklearn.decomposition import PCA
 from sklearn.preprocessing import scale
 
 from scalefme import FME, NMF, knn_graph, load, open_dataset, report
-from scalefme.prepare.numbers import apply_scale, learn_scale
+from scalefme.prepare.recipe import UNPREPARED
+from scalefme.prepare.tables.numbers import apply_scale, learn_scale
 from scripts.datasets import FOLDER, accuracy, draw_labels
 from tests.oracles import assert_close
 from tests.samples import blobs
@@ -86,7 +87,7 @@ def test_fixed_input_is_only_warned_of(how):
     graph = knn_graph(X).to_scipy() if how == "graph" else None
     with pytest.warns(UserWarning, match="column '(1|b)' is so large"):
         model = FME(**parameters).fit(UNITS.to_numpy() if how == "array" else UNITS, y, graph)
-    assert not hasattr(model, "preparation_")
+    assert model.preparation_ == UNPREPARED
 
 
 @pytest.mark.filterwarnings("error::UserWarning")
@@ -96,7 +97,7 @@ def test_pixels_and_components_are_left_alone(components):
     frame = pd.DataFrame(PCA(components).fit_transform(rows) if components else rows).add_prefix(
         "p"
     )
-    assert not hasattr(FME().fit(frame, draw_labels(digits, 5, 0)), "preparation_")
+    assert FME().fit(frame, draw_labels(digits, 5, 0)).preparation_ == UNPREPARED
     frame.iloc[33, 5] = np.nan
     with pytest.raises(ValueError, match="row 33"):
         FME().fit(frame, draw_labels(digits, 5, 0))
@@ -121,7 +122,7 @@ def test_counts_get_the_usual_steps_and_normalised_values_none():
     model, by_hand = FME(tol=1e-9).fit(cells, y), FME(tol=1e-9).fit(PCA(50).fit_transform(logs), y)
     assert_close(model.embedding_, by_hand.embedding_)
     np.testing.assert_array_equal(model.predict(cells[:9]), truth[:9])
-    assert not hasattr(FME().fit(anndata.AnnData(logs), y), "preparation_")
+    assert FME().fit(anndata.AnnData(logs), y).preparation_ == UNPREPARED
 
 
 @pytest.mark.filterwarnings("ignore:.*not features")
@@ -134,11 +135,11 @@ def test_penguins_as_they_are():
     assert accuracy(np.asarray(FME().fit(data, labels).labels_), species, labels) > 97
 
 
-@pytest.mark.parametrize("kind", ["auto", "table"])
-def test_a_graph_carries_its_preparation(tmp_path, kind):
-    frame = UNITS.mask(np.eye(*UNITS.shape, dtype=bool)) if kind == "auto" else UNITS
+@pytest.mark.parametrize("has_gaps", [True, False])
+def test_a_graph_carries_its_preparation(tmp_path, has_gaps):
+    frame = UNITS.mask(np.eye(*UNITS.shape, dtype=bool)) if has_gaps else UNITS
     expected = FME(prepare="table").fit(frame, y)
-    (graph := knn_graph(frame, prepare=kind)).save(tmp_path / "graph.zarr")
+    (graph := knn_graph(frame)).save(tmp_path / "graph.zarr")
     for form in (graph, tmp_path / "graph.zarr", load(tmp_path / "graph.zarr")):
         model = FME().fit(frame, y, graph=form)
         np.testing.assert_array_equal(model.labels_, expected.labels_)
@@ -150,8 +151,11 @@ def test_a_graph_carries_its_preparation(tmp_path, kind):
         FME().fit(frame.iloc[:, 1:], y, graph=graph)
 
 
-def test_raw_counts_in_a_graph_are_warned_of():
+def test_the_graph_of_raw_counts_is_that_of_their_fit():
     rng = np.random.default_rng(0)
-    cells = anndata.AnnData(rng.poisson(rng.lognormal(0, 2, 50), (80, 50)).astype(np.float32))
+    cells = anndata.AnnData(rng.poisson(rng.lognormal(0, 2, 50), (240, 50)).astype(np.float32))
+    model = FME().fit(cells, y, graph=knn_graph(cells))
+    assert "Prepared as counts" in model.preparation_
+    np.testing.assert_array_equal(model.labels_, FME().fit(cells, y).labels_)
     with pytest.warns(UserWarning, match="raw counts"):
-        knn_graph(cells)
+        FME().fit(cells, y, graph=knn_graph(cells, prepare="none"))

@@ -1,5 +1,7 @@
 """File systems by URL, where object stores differ from disks."""
 
+import errno
+import hashlib
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -9,6 +11,8 @@ from fsspec import AbstractFileSystem
 from fsspec.core import url_to_fs
 
 from scalefme.errors import InputError, InstallationError, StorageError
+
+NO_ROOM = {errno.ENOSPC, errno.EDQUOT, errno.EFBIG}
 
 
 def filesystem(url: str | os.PathLike) -> tuple[AbstractFileSystem, str]:
@@ -68,10 +72,41 @@ def reaching(url: str | os.PathLike) -> Iterator[None]:
         raise named from None
 
 
+def no_room(message: str) -> StorageError:
+    error = StorageError(message)
+    error.errno = errno.ENOSPC  # by which a command knows that it is no mistake of the user's
+    return error
+
+
+@contextmanager
+def writing_to(place: str | os.PathLike, remedy: str) -> Iterator[None]:
+    """Name the place when its disk is full, which the system's error does not."""
+    try:
+        yield
+    except OSError as error:
+        if error.errno not in NO_ROOM or isinstance(error, StorageError):
+            raise
+        raise no_room(f"Cannot write to {place}: {os.strerror(error.errno)}. {remedy}") from None
+
+
 def exists(url: str | os.PathLike) -> bool:
     fs, path = filesystem(url)
     with reaching(url):
         return fs.exists(path)
+
+
+def files_below(fs: AbstractFileSystem, folder: str) -> list[str]:
+    """Every file at any depth. Unlike fsspec, it follows links to folders, but no circle."""
+    if not is_local(fs):
+        return fs.find(folder)
+
+    def walk(path: str, above: frozenset[str]) -> Iterator[str]:
+        if (real := os.path.realpath(path)) not in above:
+            for entry in list(os.scandir(path)):
+                name = f"{path}/{entry.name}"
+                yield from walk(name, above | {real}) if entry.is_dir() else [name]
+
+    return sorted(walk(folder.rstrip("/"), frozenset()))
 
 
 def file_marks(details: dict) -> tuple:
@@ -79,16 +114,17 @@ def file_marks(details: dict) -> tuple:
     return tuple(map(details.get, ("size", "mtime", "ETag", "LastModified", "generation")))
 
 
-def stamp_of(url: str) -> int | None:
-    """A number that changes with any file at or below `url`. None where files cannot be listed."""
+def stamp_of(url: str) -> str | None:
+    """A name that changes with any file at or below `url`. None where files cannot be listed."""
     fs, path = filesystem(url)
     if "http" in fs.protocol:
         return None
     with reaching(url):
         files = fs.find(path, detail=True)
-    return hash(tuple((name, file_marks(files[name])) for name in sorted(files)))
+    marks = repr([(name, file_marks(files[name])) for name in sorted(files)])
+    return hashlib.blake2b(marks.encode(errors="replace"), digest_size=10).hexdigest()
 
 
-def check_unchanged(url: str, stamp: int | None) -> None:
+def check_unchanged(url: str, stamp: str | None) -> None:
     if stamp_of(url) != stamp:
         raise StorageError(f"{url} changed while it was being read: run again once it is at rest.")

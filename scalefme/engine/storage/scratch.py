@@ -1,23 +1,22 @@
 """Where tasks put their results: this process's memory, or files that every worker can read."""
 
 import os
-import tempfile
 import uuid
-import weakref
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 
-import dask.config
 import google_crc32c
 import numpy as np
 from fsspec import AbstractFileSystem
 
 from scalefme.engine import tables
 from scalefme.engine.shards import Held, Mapped, Shard
-from scalefme.engine.storage.filesystems import absolute_url, filesystem, is_local, make_folder
+from scalefme.engine.storage.filesystems import filesystem, is_local, make_folder, writing_to
 from scalefme.engine.tables import Table
 from scalefme.errors import MissingFileError, StorageError
+
+_MORE_ROOM = "Make room there, or set TMPDIR, or the workdir if you gave one, to a larger disk."
 
 
 @dataclass(frozen=True, eq=False)
@@ -89,7 +88,8 @@ class Folder(Scratch):
     def child(self, name: str) -> "Folder":
         # Made here rather than on writing, so that a late task cannot revive a removed folder.
         child = Folder(f"{self.url}/{name}")
-        make_folder(*child.location)
+        with writing_to(self.url, _MORE_ROOM):
+            make_folder(*child.location)
         return child
 
     def write(self, table: Table) -> Shard:
@@ -103,7 +103,7 @@ class Folder(Scratch):
         name = uuid.uuid4().hex
         pieces: list[Shard] = []
         start = 0
-        with fs.open(f"{path}/{name}", "wb") as file:
+        with writing_to(self.url, _MORE_ROOM), fs.open(f"{path}/{name}", "wb") as file:
             for table in contents:
                 data = tables.encode(table)
                 file.write(data.data)
@@ -116,28 +116,3 @@ class Folder(Scratch):
         fs, path = self.location
         with suppress(FileNotFoundError):
             fs.rm(path, recursive=True)
-
-
-def _remove_quietly(folder: Folder) -> None:
-    # After a failure, tasks may still be writing here; their error must not hide the first one.
-    for _ in range(3):
-        with suppress(OSError):
-            return folder.remove()
-
-
-class TemporaryFolder:
-    """A folder that lasts as long as this object. A pickled copy does not prolong it."""
-
-    def __init__(self, parent: Folder | None = None) -> None:
-        if parent is None:
-            local = dask.config.get("temporary-directory", None)
-            self.folder = Folder(absolute_url(tempfile.mkdtemp(prefix="scalefme-", dir=local)))
-        else:
-            self.folder = parent.child(f"scalefme-cache-{uuid.uuid4().hex}")
-        self.remove = weakref.finalize(self, _remove_quietly, self.folder)
-
-    def __reduce__(self) -> tuple:
-        return tuple, ()
-
-    def __deepcopy__(self, memo: dict) -> "TemporaryFolder":
-        return self

@@ -70,9 +70,10 @@ class ClassifierModel(EmbeddingModel):
             raise InputError("This model was stored without what novelty needs: fit it again.")
         return fuse_blocks(named, "novelty", self.novelty.score_rows(job, rows))
 
-    def answer(self, job: Job, rows: Rows, classes: np.ndarray) -> Blocks:
-        """The "labels", their "confidence" and, if the model can tell it, the "novelty"."""
-        labels = self.label(job, rows, classes)
+    def answer(self, job: Job, rows: Rows, classes: np.ndarray, with_probabilities: bool) -> Blocks:
+        """What `label_rows` gives and, if the model can tell it, the "novelty"."""
+        scores = self._score(job, rows)
+        labels = fuse_blocks(label_rows, self.softmax, classes, scores, None, with_probabilities)
         if self.novelty is None:
             return labels
         return fuse_blocks(operator.or_, labels, self.measure_novelty(job, rows))

@@ -30,14 +30,25 @@ class Softmax(Storable):
 
 
 def label_rows(
-    softmax: Softmax, classes: np.ndarray, scores: np.ndarray, reached: np.ndarray | None = None
+    softmax: Softmax,
+    classes: np.ndarray,
+    scores: np.ndarray,
+    reached: np.ndarray | None = None,
+    with_probabilities: bool = False,
 ) -> Table:
-    """The "labels" and their "confidence". A row that is not `reached` gets no class."""
+    """The "labels", their "confidence", and perhaps all classes' "probabilities".
+
+    A row that is not `reached` gets no class.
+    """
     logits = softmax.logits(scores)
     codes = logits.argmax(axis=1)
-    confidence = row_softmax(logits)[np.arange(len(codes)), codes]
-    if reached is None:
-        return {"labels": classes[codes], "confidence": confidence}
-    # Every block must get the type that can hold a blank, even one that has none.
-    labels = with_blank(classes)[np.where(reached, codes, UNLABELLED)]
-    return {"labels": labels, "confidence": confidence * reached}
+    probabilities = row_softmax(logits)
+    labels = classes[codes]
+    if reached is not None:
+        # Every block must get the type that can hold a blank, even one that has none.
+        labels = with_blank(classes)[np.where(reached, codes, UNLABELLED)]
+        probabilities = probabilities * reached[:, None]
+    table = {"labels": labels, "confidence": probabilities[np.arange(len(codes)), codes]}
+    return (
+        table | {"probabilities": probabilities.astype(np.float32)} if with_probabilities else table
+    )

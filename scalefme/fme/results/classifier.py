@@ -124,8 +124,9 @@ def collect_classifier(
     training, combined, assessment = result.training, result.combined, result.assessment
     job = training.job
     solution = _reported_embedding(result)
+    classes = training.labels.classes
     rows = fuse_blocks(
-        label_rows, assessment.softmax, training.labels.classes, combined.rows, combined.reached
+        label_rows, assessment.softmax, classes, combined.rows, combined.reached, True
     )
     rows = fuse_blocks(_with_novelty, rows, assessment.novelty.values)
     fitted = collect_embedding(

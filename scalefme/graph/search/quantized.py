@@ -18,6 +18,7 @@ from scalefme.kernels.neighbors import search_tiles
 _LEAST_WIDTH, _MOST_WIDTH = 128 if HAS_BYTE_PRODUCTS else 64, 32_768
 # A rounding step, as a share of the distance to the last neighbour, that leaves the order intact.
 _FINEST_STEP = 0.02
+_LEAST_GAP = 1.5  # from the last neighbour to the last candidate, in errors of rounding
 
 
 def can_quantize(X: Matrix) -> bool:
@@ -43,6 +44,13 @@ def _multiplier(rows: np.ndarray) -> Callable[[np.ndarray, bool], np.ndarray]:
     return multiply
 
 
+def _spares_cover_rounding(squares: np.ndarray, k: int) -> bool:
+    """In many dimensions all neighbours are about as far, so even a fine step can reorder them."""
+    errors = np.sqrt(squares[:, k - 1] * 2 / 3)  # the deviation that rounding gives a square
+    gaps = squares[:, -1] - squares[:, k - 1]
+    return squares.shape[1] == k or bool(np.mean(gaps) >= _LEAST_GAP * np.mean(errors))
+
+
 def quantized_candidates(
     X: np.ndarray, k: int, count: int, extra: np.ndarray | float = 0.0
 ) -> np.ndarray | None:
@@ -61,4 +69,5 @@ def quantized_candidates(
     other = signed.view(np.uint8) ^ 128 if HAS_BYTE_PRODUCTS else signed
     ids, squares = search_tiles(other.view(np.int32), signed, norms, norms, count, _multiplier)
     is_sharp = squares[:, k - 1] >= np.maximum(_FINEST_STEP**-2, FLOAT32_RESOLUTION * norms)
-    return ids if is_sharp.mean() >= 0.99 and np.isfinite(norms).all() else None
+    is_usable = is_sharp.mean() >= 0.99 and np.isfinite(norms).all()
+    return ids if is_usable and _spares_cover_rounding(squares, k) else None

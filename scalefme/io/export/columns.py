@@ -53,3 +53,22 @@ def blank_below_confidence(
         _if_confident, least, blank
     )
     return results | {"labels": Column(table, "labels", blank.dtype)}, count
+
+
+def _second_guess(table: Table, classes: np.ndarray) -> Table:
+    others = table["probabilities"].copy()
+    others[table["labels"].astype(classes.dtype)[:, None] == classes] = -1
+    codes = others.argmax(axis=1)
+    confidence = others[np.arange(len(codes)), codes]
+    labels = with_blank(classes)[np.where(confidence > 0, codes, -1)]
+    return {"second_label": labels, "second_confidence": confidence}
+
+
+def second_guesses(results: Results, classes: np.ndarray) -> Results:
+    """The likeliest class after each row's label, and its probability."""
+    parts = (as_table(results[name], name) for name in ("probabilities", "labels"))
+    table = side_by_side(*parts).map(_second_guess, classes)
+    return {
+        "second_label": Column(table, "second_label", with_blank(classes).dtype),
+        "second_confidence": Column(table, "second_confidence", np.dtype(np.float32)),
+    }

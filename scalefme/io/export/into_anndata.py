@@ -6,17 +6,20 @@ import re
 import sys
 import warnings
 from contextlib import nullcontext
-from typing import IO, Any
+from dataclasses import replace
+from typing import IO, Any, NamedTuple
 
 import numpy as np
 import zarr
 
-from scalefme.data.columns import as_table
+from scalefme.data.columns import Results, as_table
+from scalefme.data.ids import id_key
 from scalefme.data.statistics import scan_rows
 from scalefme.engine.job import Job
 from scalefme.engine.storage.filesystems import absolute_url, filesystem
 from scalefme.engine.storage.locks import lock_file
 from scalefme.errors import InputError, OutputExistsError, ScalefmeError, StorageError
+from scalefme.io.export.provenance import has_witnesses
 from scalefme.io.readers.anndata_files import (
     elements,
     is_anndata,
@@ -27,8 +30,28 @@ from scalefme.io.readers.anndata_files import (
     reading_h5ad,
 )
 from scalefme.io.readers.formats import format_of
+from scalefme.io.readers.options import ReadOptions
 from scalefme.io.store.reading import open_store
 from scalefme.io.store.swapping import changing
+
+_PLACES = {
+    "labels": "obs/{}_label",
+    "confidence": "obs/{}_confidence",
+    "second_label": "obs/{}_second_label",
+    "second_confidence": "obs/{}_second_confidence",
+    "novelty": "obs/{}_novelty",
+    "probabilities": "obsm/{}_probabilities",
+    "embedding": "obsm/X_{}",
+}
+
+
+class _Answers(NamedTuple):
+    results: Results
+    notes: dict[str, Any]  # of the rows that they are for: their "origin" and their "input"
+    classes: np.ndarray | None
+    key: str
+    overwrite: bool
+    check: bool
 
 
 def _rows_of_obs(root: Any, path: str, ids: np.ndarray, id_column: str | None) -> np.ndarray:
@@ -39,6 +62,8 @@ def _rows_of_obs(root: Any, path: str, ids: np.ndarray, id_column: str | None) -
     if (index := pd.Index(ids.astype(str))).has_duplicates:
         raise InputError(f"The fitted rows have the duplicate id {index[index.duplicated()][0]!r}.")
     rows = index.get_indexer(names)
+    if (rows < 0).any() and (keys := index.map(id_key)).is_unique:
+        rows = keys.get_indexer(list(map(id_key, names)))
     if (rows < 0).any():
         row = int(np.argmax(rows < 0))
         raise InputError(
@@ -48,51 +73,78 @@ def _rows_of_obs(root: Any, path: str, ids: np.ndarray, id_column: str | None) -
     return rows
 
 
-def _check_same_rows(root: Any, path: str, model: Any) -> None:
-    """Ids that only number the rows would match any data."""
-    source = open_annotated(root, path, model._read_options())
-    with Job(source.n_bytes) as job:
-        if scan_rows(source.rows(job), 0).fingerprint != model._notes.get("fingerprint"):
+def _check_same_cells(root: Any, path: str, answers: _Answers, ids: np.ndarray) -> None:
+    """Barcodes recur in every sample, and ids that only number the rows match any data."""
+    origin = answers.notes["origin"]
+    key = origin.get("features")
+    options = ReadOptions(fitted_key=key, fitted_ids=origin.get("ids"), check=False)
+    if witnesses := answers.notes.get("input", {}).get("witnesses"):
+        # X may have been normalised since, with the counts kept elsewhere.
+        others = ["X", "raw/X", *(f"layers/{name}" for name in root.get("layers", ()))]
+        keys = dict.fromkeys([key] if key.startswith("obsm/") else [key, *others])
+        sources = (
+            open_annotated(root, path, replace(options, features=[own]))
+            for own in keys
+            if own in root
+        )
+        if not any(has_witnesses(source, witnesses) for source in sources):
             raise InputError(
-                f"The ids of {path} are only row numbers, and its rows are not those of the fit."
+                f"The cells of {path} have the ids of the answers, but its {key} is not what they "
+                "were made from. If they are the same cells, pass check=False."
             )
+    elif np.array_equal(ids.astype(str), np.arange(len(ids)).astype(str)):
+        source = open_annotated(root, path, options)
+        with Job(source.n_bytes) as job:
+            if scan_rows(source.rows(job), 0).fingerprint != answers.notes.get("fingerprint"):
+                raise InputError(
+                    f"The ids of {path} are only row numbers, and its rows are not those of the "
+                    "fit. If they are the same cells, pass check=False."
+                )
 
 
-def _additions(root: Any, path: str, model: Any, key: str, overwrite: bool) -> dict[str, Any]:
+def _as_categories(labels: np.ndarray) -> Any:
+    import pandas as pd
+
+    classes, codes = np.unique(labels, return_inverse=True)
+    found = pd.Categorical.from_codes(codes, pd.Index(classes.astype(str), dtype=object))
+    return found.remove_categories(found.categories.intersection(["", "-1"]))
+
+
+def _additions(root: Any, path: str, answers: _Answers) -> dict[str, Any]:
     import pandas as pd
 
     def read(name: str) -> np.ndarray:
-        return as_table(model._per_row[name], name).read()[name]
+        return as_table(answers.results[name], name).read()[name]
 
     if not is_anndata(root):
         if is_older_anndata(root):
             raise InputError(f"{path} is in an old format: read and write it with anndata first.")
         raise InputError(f"{path} is not AnnData. Other formats need output=...")
-    if "ids" not in model._per_row:
-        raise InputError(f"The fitted data had no ids, so its rows cannot be found in {path}.")
-    places = {"labels": f"obs/{key}_label", "confidence": f"obs/{key}_confidence"}
-    places["novelty"] = f"obs/{key}_novelty"
-    places = {
-        n: p for n, p in (places | {"embedding": f"obsm/X_{key}"}).items() if n in model._per_row
-    }
-    origin = model._notes["origin"]
+    if "ids" not in answers.results:
+        raise InputError(f"The data had no ids, so its rows cannot be found in {path}.")
+    places = {n: p.format(answers.key) for n, p in _PLACES.items() if n in answers.results}
+    origin = answers.notes["origin"]
     for place in places.values():
         if place in (origin.get("features"), f"obs/{origin.get('labels')}"):
             raise InputError(
                 f"{place} of {path} is what was fitted: choose another key=... for the results."
             )
-        if place in root and not overwrite:
+        if place in root and not answers.overwrite:
             raise OutputExistsError(f"{path} has {place}: pass overwrite=True, or another key=...")
     rows = _rows_of_obs(root, path, ids := read("ids"), origin.get("ids"))
-    if np.array_equal(ids.astype(str), np.arange(len(ids)).astype(str)):
-        _check_same_rows(root, path, model)
-    values = {name: read(name)[rows] for name in places}
+    if answers.check:
+        with warnings.catch_warnings(action="ignore"):  # of the labels, which are not used here
+            _check_same_cells(root, path, answers, ids)
+    values: dict[str, Any] = {name: read(name)[rows] for name in places}
+    for name in values.keys() & {"labels", "second_label"}:
+        values[name] = _as_categories(values[name])
     if "embedding" in values:
         values["embedding"] = values["embedding"].reshape(len(rows), -1)
-    if "labels" in values:
-        classes, codes = np.unique(values["labels"], return_inverse=True)
-        labels = pd.Categorical.from_codes(codes, pd.Index(classes.astype(str), dtype=object))
-        values["labels"] = labels.remove_categories(labels.categories.intersection(["", "-1"]))
+    if "probabilities" in values:
+        names = np.asarray(answers.classes).astype(str).tolist()
+        columns = [name.replace("/", "_") for name in names]  # which HDF5 would take for a group
+        index = pd.Index(read_ids(root["obs"]), dtype=object)
+        values["probabilities"] = pd.DataFrame(values["probabilities"], index, columns)
     return {places[name]: value for name, value in values.items()}
 
 
@@ -149,14 +201,16 @@ def _take_hdf5_lock(file: IO[bytes]) -> bool:
     return True
 
 
-def _into_h5ad(path: str, local: str, model: object, key: str, overwrite: bool) -> list[str]:
+def _into_h5ad(path: str, local: str, answers: _Answers) -> list[str]:
     import h5py
 
     with open(local, "rb+") as original:
         if not _take_hdf5_lock(original):
             raise StorageError(f"{path} is locked: it is open in another program. Close it there.")
+        if sys.platform == "win32":  # which has no such lock, and replaces no open file
+            original.close()
         with reading_h5ad(path) as root:
-            additions = _additions(root, path, model, key, overwrite)
+            additions = _additions(root, path, answers)
         with changing(local) as copy, _DeferringFile(copy, "r+") as file:
             try:
                 with h5py.File(file, "r+") as root:
@@ -192,8 +246,8 @@ def _write_zarr(groups: list[str], additions: dict[str, object]) -> None:
             zarr.consolidate_metadata(url)
 
 
-def _into_zarr(path: str, groups: list[str], model: object, key: str, overwrite: bool) -> list[str]:
-    additions = _additions(open_store(path), path, model, key, overwrite)
+def _into_zarr(path: str, groups: list[str], answers: _Answers) -> list[str]:
+    additions = _additions(open_store(path), path, answers)
     top = groups[-1]
     if os.path.exists(top):
         with changing(top) as copy:
@@ -203,8 +257,17 @@ def _into_zarr(path: str, groups: list[str], model: object, key: str, overwrite:
     return list(additions)
 
 
-def write_back(path: str, model: object, key: str, overwrite: bool) -> list[str]:
+def write_back(
+    path: str,
+    results: Results,
+    notes: dict[str, Any],
+    classes: np.ndarray | None,
+    key: str,
+    overwrite: bool,
+    check: bool,
+) -> list[str]:
     """Gives the places written. Of several calls at once, each waits for the one before."""
+    answers = _Answers(results, notes, classes, key, overwrite, check)
     if not re.fullmatch(r"\w[\w.-]*", key):
         raise InputError(f"The key must be letters, digits, _, . and -; got {key!r}.")
     if (kind := format_of(path)) not in ("h5ad", "zarr"):
@@ -217,9 +280,11 @@ def write_back(path: str, model: object, key: str, overwrite: bool) -> list[str]
     try:
         with lock_file(f"{groups[-1]}.scalefme-lock", wait=True) if is_here else nullcontext():
             if kind == "h5ad":
-                return _into_h5ad(path, url, model, key, overwrite)
-            return _into_zarr(path, groups, model, key, overwrite)
+                return _into_h5ad(path, url, answers)
+            return _into_zarr(path, groups, answers)
     except OSError as error:
         if isinstance(error, ScalefmeError) or not is_here:
             raise
-        raise StorageError(f"Cannot change {path}, which is as it was: {error}") from None
+        named = StorageError(f"Cannot change {path}, which is as it was: {error}")
+        named.errno = error.errno  # tells a full disk from a mistake
+        raise named from None

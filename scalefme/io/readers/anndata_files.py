@@ -11,10 +11,10 @@ import fsspec
 import numpy as np
 from scipy import sparse
 
-from scalefme.data.arrays import open_array
+from scalefme.data.arrays import made_unique, open_array
 from scalefme.data.columns import Column, column_of
 from scalefme.data.hints import PathLike
-from scalefme.data.labels import plain_labels, warn_if_minus_one_is_ambiguous
+from scalefme.data.labels import check_blanks, plain_labels
 from scalefme.data.messages import listed
 from scalefme.data.sources import DataSource, Raw, is_instance, source_of
 from scalefme.engine.resources import MOST_SHARD_ROWS, even_bounds
@@ -107,7 +107,7 @@ def _by_rows(matrix: Any, n_entries: int) -> Column:
     return Column(Sharded(bounds, shards), "X", matrix.dtype, (width,), True)
 
 
-def _open_matrix(node: Any) -> DataSource:
+def _open_matrix(node: Any, check: bool) -> DataSource:
     kind = node.attrs.get("encoding-type")
     if kind == "dataframe":
         frame = elements().read_elem(node)
@@ -118,7 +118,7 @@ def _open_matrix(node: Any) -> DataSource:
     if is_instance(node, "zarr", "Array") or is_instance(node, "zarr", "Group"):
         from scalefme.io.store.reading import StoredMatrix
 
-        return source_of(StoredMatrix.of(node).checked())
+        return source_of(StoredMatrix.of(node).checked(check))
     matrix, size = (node, node.size) if kind != "csr_matrix" else _sparse(node)
     step = rows_at_once(8 * max(1, size / max(1, matrix.shape[0])))
     blocks = (matrix[start : start + step] for start in range(0, matrix.shape[0], step))
@@ -146,8 +146,8 @@ class _Stored:
     def index(self, frame: str) -> np.ndarray:
         return read_ids(self.root[frame])
 
-    def matrix(self, key: str) -> DataSource:
-        return _open_matrix(self.root[key])
+    def matrix(self, key: str, check: bool) -> DataSource:
+        return _open_matrix(self.root[key], check)
 
 
 class _InMemory(_Stored):
@@ -169,12 +169,12 @@ class _InMemory(_Stored):
     def index(self, frame: str) -> np.ndarray:
         return _as_ids(self.read(frame).index, None)
 
-    def matrix(self, key: str) -> DataSource:
+    def matrix(self, key: str, check: bool) -> DataSource:
         X = self.read(key)
         return open_array(X.to_memory() if hasattr(X, "to_memory") else X, 2)
 
 
-def _read_labels(column: Any, where: str) -> Column:
+def _read_labels(column: Any, where: str, options: ReadOptions) -> Column:
     values = np.asarray(column.astype(object))  # or gaps would turn whole numbers into floats
     if column.dtype.kind == "b":
         values = np.array([str(v) if v is True or v is False else "" for v in values], object)
@@ -182,7 +182,8 @@ def _read_labels(column: Any, where: str) -> Column:
         plain = plain_labels(values)
     except InputError as error:
         raise InputError(f"{where}: {error}") from None
-    warn_if_minus_one_is_ambiguous(values, plain["given"], where)
+    if "-1" not in (options.unlabelled or ()):
+        check_blanks(values, plain["given"], where)
     labels = plain["y"].astype(np.int64) if plain["y"].dtype.kind == "f" else plain["y"]
     return column_of(np.where(plain["given"], labels, "" if labels.dtype.kind == "U" else -1), "y")
 
@@ -220,16 +221,16 @@ def open_annotated(root: Any, path: PathLike, options: ReadOptions) -> DataSourc
     ids = column_of(_as_ids(cells.read(f"obs/{name}"), name) if name else cells.index("obs"), "ids")
     check_ids(ids, lambda row: f"{path}, row {row} (counting from 0)")
     y, batch = (
-        _read_labels(cells.read(f"obs/{name}"), f"{path}, obs/{name}") if name else None
+        _read_labels(cells.read(f"obs/{name}"), f"{path}, obs/{name}", options) if name else None
         for name in map(origin.get, ("labels", "batch"))
     )
     var = None if key.startswith("obsm/") else "raw/var" if key == "raw/X" else "var"
     return replace(
-        source := cells.matrix(key),
+        source := cells.matrix(key, options.check),
         y=y,
         ids=ids,
         batch=batch,
-        names=cells.index(var).astype(object) if var else source.names,
+        names=made_unique(cells.index(var).tolist()) if var else source.names,
         graph=graph,
         origin=origin,
         label_hint=f"name their obs column with open_dataset(labels=...), one of {listed(columns)}",

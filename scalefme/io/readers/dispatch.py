@@ -15,13 +15,24 @@ from scalefme.data.sources import DataSource, Raw, is_instance, is_path, source_
 from scalefme.engine.progress import warn
 from scalefme.engine.storage.filesystems import absolute_url, check_unchanged, stamp_of
 from scalefme.errors import InputError
-from scalefme.io.readers.formats import format_of
+from scalefme.io.readers.formats import TABLE_FORMATS, format_of
 from scalefme.io.readers.options import ReadOptions
 from scalefme.io.readers.spool import removing_on_failure
 from scalefme.io.readers.tables.roles import is_id_name
+from scalefme.schema.types import ColumnType, stored_schema
 
-_TABLE_OPTIONS = ("features", "labels", "ids", "batch", "text")
-_TEXT_OPTIONS = ("sep", "decimal", "encoding", "skip_rows", "header")
+
+def _stored_raw(stored: dict, texts: Column | None) -> Raw:
+    """A store of format 2 has no schema, which its first rows then give."""
+    schema = stored_schema(stored.get("schema", {}))
+    if texts and "schema" not in stored:
+        from scalefme.schema.inference import infer_type
+
+        columns = texts.table.shards[0].read()["texts"][:1000].T.tolist()
+        types = map(infer_type, stored["names"], columns)
+        kinds = (column if column.is_text else ColumnType("category") for column in types)
+        schema = dict(zip(stored["names"], kinds, strict=True))
+    return replace(Raw(**stored), schema=schema, texts=texts)
 
 
 def _open_zarr(node: Any, path: PathLike, options: ReadOptions) -> DataSource:
@@ -41,7 +52,7 @@ def _open_zarr(node: Any, path: PathLike, options: ReadOptions) -> DataSource:
         return open_annotated(read_older(node.store, is_zarr=True), path, options)
     if hasattr(node, "shape") or "indptr" in node:
         options.refuse(path)
-        return source_of(StoredMatrix.of(node).checked())
+        return source_of(StoredMatrix.of(node).checked(options.check))
     options.refuse(path, "features", "labels", "ids", "batch")
     described = node.attrs.get(ATTRIBUTE, {})
     if described.get("kind") == "dataset" and is_path(path):
@@ -57,16 +68,14 @@ def _open_zarr(node: Any, path: PathLike, options: ReadOptions) -> DataSource:
     names = column("feature_names", "names") if key == "X" else None
     graph = column("graph", "graph") if described else None
     return source_of(
-        StoredMatrix.of(node[key]).checked(),
+        StoredMatrix.of(node[key]).checked(options.check),
         y=column(origin.get("labels"), "y"),
         ids=column(origin.get("ids"), "ids"),
         batch=column(origin.get("batch"), "y") or (column("batch", "y") if described else None),
         names=names and names.read(),
         graph=graph and graph.read(),
         origin=described.get("origin", origin | {"features": key}),
-        raw=Raw(**described["raw"], texts=column("texts", "texts"))
-        if "raw" in described
-        else Raw(),
+        raw=_stored_raw(described.get("raw", {}), (described and column("texts", "texts")) or None),
         preparation=described.get("preparation")
         and described["preparation"]
         | {n: read_range(a) for n, a in node.arrays() if n.startswith("prepare_")},
@@ -92,26 +101,22 @@ def _open_path(path: str, kind: str, options: ReadOptions) -> DataSource:
         from scalefme.io.readers.pictures import open_pictures
 
         return open_pictures(path, options)
-    from scalefme.io.readers.tables.delimited import DelimitedFile
-    from scalefme.io.readers.tables.parquet import ParquetFile
+    from scalefme.io.readers.table_formats import open_table_file
     from scalefme.io.readers.tables.tabular import open_table
 
-    options.refuse(path, *_TABLE_OPTIONS, *_TEXT_OPTIONS * (kind == "text"))
-    source = open_table(
-        DelimitedFile(path, options) if kind == "text" else ParquetFile(path), options
-    )
+    source = open_table(open_table_file(path, options), options)
     return replace(source, raw=replace(source.raw, folder=absolute_url(path).rpartition("/")[0]))
 
 
 def open_file(path: PathLike, options: ReadOptions) -> DataSource:
     path, kind = str(path), format_of(path)
     is_streamed = kind not in ("zarr", "pictures")
-    stamp = stamp_of(path) if is_streamed else None
+    stamp = stamp_of(path) if is_streamed or os.path.exists(path) else None
     with removing_on_failure(), naming(path):
         source = _open_path(path, kind, options)
         if is_streamed:
             check_unchanged(path, stamp)
-    return replace(source, path=path, encoding=options.encoding)
+    return replace(source, path=path, stamp=stamp)
 
 
 def _is_frame(X: Any) -> bool:
@@ -126,7 +131,8 @@ def _is_frame(X: Any) -> bool:
 
 def _as_frame(X: Any, options: ReadOptions) -> Any:
     """A lone column of sentences or vectors, as a frame."""
-    name = options.fitted_key or next(iter(options.fitted_texts), "text")
+    texts = (name for name, column in options.fitted_schema.items() if column.is_text)
+    name = options.fitted_key or next(texts, "text")
     if is_instance(X, "pandas", "Series") and X.dtype.kind not in "biuf":
         return X.to_frame(name)
     is_list = isinstance(X, list | tuple) or (isinstance(X, np.ndarray) and X.ndim == 1)
@@ -139,6 +145,13 @@ def _as_frame(X: Any, options: ReadOptions) -> Any:
 
 def open_any(X: Any, options: ReadOptions, ndim: int = 2) -> DataSource:
     """A path, a zarr array or group, AnnData, a frame or an array."""
+    source = _open_any(X, options, ndim)
+    words = tuple(options.unlabelled or ())
+    y = without_labels(source.y, words) if source.y and words else source.y
+    return replace(source, y=y, choices=options.chosen())
+
+
+def _open_any(X: Any, options: ReadOptions, ndim: int) -> DataSource:
     if is_path(X):
         return open_file(X, options)
     if is_zarr(X):
@@ -153,10 +166,11 @@ def open_any(X: Any, options: ReadOptions, ndim: int = 2) -> DataSource:
         if source.names is not None and (ids := list(filter(is_id_name, source.names))):
             warn(f"X: the feature {listed(ids)} is named like ids. If it is one, drop it.")
         return source
+    from scalefme.io.readers.table_formats import TABLE_OPTIONS
     from scalefme.io.readers.tables.frames import Frame
     from scalefme.io.readers.tables.tabular import open_table
 
-    options.refuse("X", *_TABLE_OPTIONS)
+    options.refuse("X", *TABLE_OPTIONS)
     in_memory = not hasattr(X, "dask")
     source = open_table(Frame(X), options, in_memory=True)
     index = X.index if is_instance(X, "pandas", "DataFrame") else None
@@ -186,14 +200,15 @@ def open_label_array(path: Any) -> Column:
     return labels
 
 
-def open_label_file(path: PathLike, source: DataSource) -> dict[str, Any] | Column:
+def open_label_file(
+    path: PathLike, source: DataSource, corrects: bool = False
+) -> dict[str, Any] | Column:
     """Labels for the rows of `source`: by id from a table, and otherwise one a row."""
-    if (kind := format_of(path)) not in ("text", "parquet"):
+    if format_of(path) not in TABLE_FORMATS:
         labels = open_label_array(path)
         return without_labels(labels, source.unlabelled) if source.unlabelled else labels
-    from scalefme.io.readers.tables.label_files import read_label_file
+    from scalefme.io.readers.labels.files import read_label_file
 
-    by_id = read_label_file(str(path), kind == "parquet", source)
-    return type(by_id)(
-        {n: label for n, label in by_id.items() if str(label) not in source.unlabelled}
-    )
+    by_id = read_label_file(str(path), source, corrects)
+    blanks = set(source.unlabelled) - {"-1"}
+    return {name: label for name, label in by_id.items() if str(label) not in blanks}

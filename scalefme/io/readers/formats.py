@@ -6,18 +6,23 @@ from scalefme.data.hints import PathLike
 from scalefme.errors import InputError
 from scalefme.io.store.replacing import locate
 
-_TEXT = ("csv", "tsv", "tab", "txt")
+_STREAMS = dict.fromkeys(("csv", "tsv", "tab", "txt"), "text")  # these may be compressed
+_STREAMS |= {"jsonl": "jsonl", "ndjson": "jsonl", "json": "json"}
+_WORKBOOKS = ("xlsx", "xlsm", "xlsb", "xls", "ods")
+TABLE_FORMATS = ("text", "workbook", "jsonl", "json", "parquet")
 
 
 def format_of(path: PathLike) -> str:
-    """One of text, parquet, npy, npz, h5ad, zarr and pictures."""
+    """One of `TABLE_FORMATS`, npy, npz, h5ad, zarr and pictures."""
     fs, inner = locate(path)
     name = inner.rstrip("/").rpartition("/")[2].lower()
     if "://" in inner:
         name = name.partition("?")[0]
     suffix = name.rpartition(".")[2]
-    if re.sub(r"\.(gz|bz2|xz)$", "", name).rpartition(".")[2] in _TEXT:
-        return "text"
+    if kind := _STREAMS.get(re.sub(r"\.(gz|bz2|xz)$", "", name).rpartition(".")[2]):
+        return kind
+    if suffix in _WORKBOOKS:
+        return "workbook"
     if suffix in ("npy", "npz", "h5ad", "zarr"):
         return suffix
     if any(fs.exists(f"{inner}/{marker}") for marker in ("zarr.json", ".zgroup", ".zarray")):
@@ -36,6 +41,7 @@ def format_of(path: PathLike) -> str:
         return "parquet"
     raise InputError(
         f"{path} is not a zarr array or group, a folder of Parquet files or of pictures, or a file "
-        "that ends in .csv, .tsv, .parquet, .npy, .npz or .h5ad. From a spreadsheet, save it as "
-        "CSV."
+        "that ends in .csv, .tsv, .txt, .xlsx, .jsonl, .json, .parquet, .npy, .npz or .h5ad."
+        + " Unpack it first."
+        * (suffix in ("zip", "tar", "tgz", "7z"))
     )

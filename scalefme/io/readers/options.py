@@ -1,11 +1,16 @@
 """What users say about a file, and how their words are matched to its names."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
 
 from scalefme.data.hints import PathLike
 from scalefme.data.messages import listed
 from scalefme.errors import InputError
+from scalefme.schema.texts import folded
+from scalefme.schema.types import Schema
+
+_FOR_ANY_FILE = ("all_numbers", "encoding", "unlabelled", "exact_labels", "check")
 
 
 @dataclass(frozen=True)
@@ -23,17 +28,30 @@ class ReadOptions:
     header: bool | None = None
     batch: str | None = None
     text: str | None = None
+    columns: Mapping[str, str] | None = None
+    sheet: str | None = None
+    quoting: bool | None = None
+    empty_rows: str | None = None
+    unlabelled: Sequence[str] | None = None
+    exact_labels: bool = False
+    check: bool = True
     all_numbers: bool = False  # a frame's, even those that look like ids or labels
     fitted_names: Sequence[str] | None = None
-    fitted_texts: Sequence[str] = ()  # those of the names that were read as text
+    fitted_schema: Schema = field(default_factory=dict)  # those that it lacks are plain numbers
+    fitted_genes: bool = False  # the names are those of genes, of which some may be missing
     fitted_key: str | None = None  # the array or list column that held the features
     fitted_ids: str | None = None
 
+    def chosen(self) -> dict[str, Any]:
+        """Those that differ from their defaults, and that no model has set."""
+        usual = vars(ReadOptions())
+        own = {name: value for name, value in vars(self).items() if not name.startswith("fitted_")}
+        return {name: value for name, value in own.items() if value != usual[name]}
+
     def refuse(self, path: PathLike, *allowed: str) -> None:
         """Refuse the options that this kind of file has no use for."""
-        allowed += ("all_numbers", "encoding")  # which a file of labels may need
-        for name, value in vars(self).items():
-            if value is not None and name not in allowed and not name.startswith("fitted_"):
+        for name in self.chosen():
+            if name not in allowed + _FOR_ANY_FILE:
                 raise InputError(f"The option {name} does not apply to {path}: leave it out.")
 
     def feature_key(self, path: PathLike, keys: Sequence[str]) -> str:
@@ -53,10 +71,6 @@ class ReadOptions:
             return self.features[0]
         short = [key for key in keys if key.rpartition("/")[2] == self.features[0]]
         return short[0] if len(short) == 1 else keys[find(self.features[0], keys, path, "array")]
-
-
-def folded(name: str) -> str:
-    return " ".join(name.split()).casefold()
 
 
 def find(name: str, names: Sequence[str], path: PathLike, what: str = "column") -> int:

@@ -1,6 +1,8 @@
 """A folder of pictures. Their paths are the ids, and subfolders give the labels."""
 
+import posixpath
 import re
+from collections import Counter, defaultdict
 
 import numpy as np
 from fsspec import AbstractFileSystem
@@ -8,56 +10,151 @@ from fsspec import AbstractFileSystem
 from scalefme.data.columns import column_of
 from scalefme.data.messages import listed
 from scalefme.data.sources import DataSource, Raw, source_of
-from scalefme.data.texts import PICTURE_SUFFIXES
-from scalefme.engine.progress import warn
-from scalefme.engine.storage.filesystems import absolute_url, filesystem
+from scalefme.engine.storage.filesystems import absolute_url, files_below, filesystem
+from scalefme.errors import InputError
 from scalefme.io.readers.options import ReadOptions
 from scalefme.io.readers.tables.parquet import natural_order
+from scalefme.io.readers.tables.table_file import PICTURE_STARTS
 from scalefme.io.readers.tables.tabular import as_integers
+from scalefme.schema.texts import PICTURE_SUFFIXES
+from scalefme.schema.types import ColumnType
 
-_NO_CLASS = {"unlabelled", "unlabeled", "train", "test", "val", "valid", "validation", "images"}
-_OTHER_PICTURES = (
-    ".heic",
-    ".heif",
-    ".avif",
-    ".svg",
-    ".raw",
-    ".dng",
-    ".cr2",
-    ".nef",
-    ".dcm",
-    ".psd",
+# Beside classes too, these hold pictures that have no label.
+_NO_CLASS = {"unlabelled", "unlabeled", "test", "val", "valid", "validation", "images"}
+_SPLIT = re.compile(
+    r"(?i)(?<![a-z])(train(ing)?|test(ing)?|val(id|idation|idate)?|dev|eval(uation)?|hold.?out"
+    r"|pred(ict|iction)?|images?|imgs?|photos?|pictures?|(fold|split|part|batch|set)\W?_?\d+)"
+    r"(set|data)?(?![a-z])"
+)
+_UNREADABLE = tuple(
+    f".{suffix}"
+    for suffix in [
+        "heic",
+        "heif",
+        "svg",
+        "raw",
+        "dng",
+        "cr2",
+        "cr3",
+        "nef",
+        "arw",
+        "orf",
+        "raf",
+        "dcm",
+        "jxl",
+        "exr",
+        "eps",
+        "wmf",
+        "emf",
+    ]
 )
 
 
 def _files_in(fs: AbstractFileSystem, inner: str) -> list[str]:
-    names = (name.removeprefix(inner.rstrip("/") + "/") for name in fs.find(inner))
-    return [name for name in names if not re.search(r"(^|/)(\.|__MACOSX)", name)]
+    names = (name.removeprefix(inner.rstrip("/") + "/") for name in files_below(fs, inner))
+    return [name for name in names if not re.search(r"(^|/)(\.|__MACOSX|@eaDir)", name)]
+
+
+def _is_picture(fs: AbstractFileSystem, inner: str, name: str) -> bool:
+    if re.search(r"(?i)\.[a-z][a-z0-9]{0,7}$", name):
+        return name.lower().endswith(PICTURE_SUFFIXES)
+    path = f"{inner}/{name}"  # as downloads often are, without a suffix
+    return bool(fs.size(path)) and fs.cat_file(path, start=0, end=8).startswith(PICTURE_STARTS)
 
 
 def holds_pictures(fs: AbstractFileSystem, inner: str) -> bool:
-    return any(name.lower().endswith(PICTURE_SUFFIXES) for name in _files_in(fs, inner))
+    names = _files_in(fs, inner)
+    is_named = any(name.lower().endswith(PICTURE_SUFFIXES + _UNREADABLE) for name in names)
+    return is_named or any(_is_picture(fs, inner, name) for name in names[:20])
 
 
-def _label(path: str) -> str:
-    return next((name for name in path.split("/")[:-1] if name.lower() not in _NO_CLASS), "")
+def _refuse_shared_subfolders(inside: dict[str, list[list[str]]], path: str, depth: int) -> None:
+    """2023/cat and 2024/cat may be splits, but cat/indoors and dog/indoors are classes."""
+    nested = [{parts[0] for parts in own} for own in inside.values() if all(own)]
+    counts = Counter(name for names in nested for name in names if not _SPLIT.search(name))
+    shared = sorted(name for name, count in counts.items() if count > 1)
+    if len(nested) == len(inside) and len(shared) >= max(2, len(counts) / 2):
+        raise InputError(
+            f"In {path}, the folders {listed(list(inside))} share the subfolders {listed(shared)}, "
+            f"and either may be the classes. Use open_dataset(labels={depth}) for the first, or "
+            f"open_dataset(labels={depth + 1}) for the others."
+        )
+
+
+def _class_folders(folders: list[list[str]], path: str, depth: int = 1) -> set[tuple[str, ...]]:
+    """The folders that are classes, given those that each picture lies in."""
+    inside = defaultdict(list)
+    for parts in filter(None, folders):
+        inside[parts[0]].append(parts[1:])
+    named = {name: own for name, own in inside.items() if name.lower() not in _NO_CLASS}
+    are_splits = all(map(_SPLIT.search, named))
+    is_wrapper = len(inside) == 1 and all(folders) and any(next(iter(inside.values())))
+    classes = {
+        name: own
+        for name, own in named.items()
+        if not (are_splits or is_wrapper or (_SPLIT.fullmatch(name) and all(own)))
+    }
+    _refuse_shared_subfolders(classes, path, depth)
+    found: set[tuple[str, ...]] = {(name,) for name in classes}
+    for name in inside.keys() - classes.keys():
+        if not name.lower().startswith("unlabel"):
+            found |= {(name, *rest) for rest in _class_folders(inside[name], path, depth + 1)}
+    return found
+
+
+def _labels(paths: list[str], depth: str | None, path: str) -> list[str]:
+    folders = [name.split("/")[:-1] for name in paths]
+    if depth is None:
+        classes = _class_folders(folders, path)
+        return [
+            next((own[at] for at in range(len(own)) if tuple(own[: at + 1]) in classes), "")
+            for own in folders
+        ]
+    if not re.fullmatch("[1-9]", depth):
+        raise InputError(
+            f"{path} is a folder, so open_dataset(labels=...) takes the depth of the subfolders "
+            f"that are its classes, from 1; got {depth!r}."
+        )
+    names = ["".join(own[int(depth) - 1 : int(depth)]) for own in folders]
+    return ["" if name.lower().startswith("unlabel") else name for name in names]
 
 
 def open_pictures(path: str, options: ReadOptions) -> DataSource:
-    options.refuse(path)
-    files = sorted(_files_in(*filesystem(path)), key=natural_order)
-    if others := [name for name in files if name.lower().endswith(_OTHER_PICTURES)]:
-        warn(f"{path}: left out, as their formats cannot be read: {listed(others)}.")
-    paths = np.array([name for name in files if name.lower().endswith(PICTURE_SUFFIXES)])
-    labels = [_label(name) for name in paths.tolist()]
+    options.refuse(path, "labels")
+    fs, inner = filesystem(path)
+    files = sorted(_files_in(fs, inner), key=natural_order)
+    paths = [name for name in files if _is_picture(fs, inner, name)]
+    stems = {posixpath.splitext(name)[0] for name in paths}  # a camera saves a JPEG beside its own
+    others = [
+        n for n in files if n.lower().endswith(_UNREADABLE) and n.rpartition(".")[0] not in stems
+    ]
+    if others and (options.check or not paths):
+        raise InputError(
+            f"{path} has pictures in a format that cannot be read: {listed(others)}. Save them as "
+            "JPEG or PNG, or leave them out with open_dataset(check=False)."
+        )
+    is_new = options.fitted_names is not None  # such rows need no labels
+    try:
+        labels = _labels(paths, options.labels, path)
+    except InputError:
+        if not is_new:
+            raise
+        labels = []
     numbers = as_integers(labels) or {}
-    texts = column_of(paths.astype(object)[:, None], "texts")
-    flaw = f'{path} holds pictures, which need prepare="auto" or prepare="images".'
+    raw = Raw(
+        kind="images",
+        texts=column_of(np.array(paths, object)[:, None], "texts"),
+        names=("path",),
+        usable=("path",),
+        flaw=f'{path} holds pictures, which need prepare="auto" or prepare="images".',
+        folder=absolute_url(path),
+        schema={"path": ColumnType("picture")},
+    )
     return source_of(
         column_of(np.zeros((len(paths), 0)), "X"),
         y=column_of(np.array([numbers.get(n, n) for n in labels]), "y") if any(labels) else None,
-        ids=column_of(paths, "ids"),
+        ids=column_of(np.array(paths), "ids"),
         origin={"ids": "path"} | ({"labels": "subfolder"} if any(labels) else {}),
         label_hint="put some pictures into a subfolder for each class",
-        raw=Raw("images", texts, ("path",), ("path",), flaw=flaw, folder=absolute_url(path)),
+        raw=raw,
     )

@@ -12,7 +12,7 @@ from scalefme.data.columns import Column, column_of
 from scalefme.engine import tables
 from scalefme.engine.resources import MOST_SHARD_ROWS, setting
 from scalefme.engine.shards import Shard, Sharded
-from scalefme.engine.storage.scratch import TemporaryFolder
+from scalefme.engine.storage.temporary import TemporaryFolder
 from scalefme.engine.tables import Table
 from scalefme.errors import InputError
 

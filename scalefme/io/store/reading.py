@@ -1,6 +1,5 @@
 """Reading zarr arrays, dense or CSR, by rows."""
 
-import math
 import socket
 from contextlib import suppress
 from dataclasses import dataclass
@@ -12,16 +11,16 @@ import zarr
 from scipy import sparse
 from zarr.core.sync import sync
 from zarr.errors import NodeNotFoundError
-from zarr.storage import LocalStore, MemoryStore
+from zarr.storage import FsspecStore, LocalStore, MemoryStore
 
 from scalefme.data.columns import Column
 from scalefme.data.hints import PathLike
-from scalefme.engine.progress import warn
 from scalefme.engine.resources import Resources
 from scalefme.engine.shards import Shard, Sharded
 from scalefme.engine.storage.filesystems import absolute_url
 from scalefme.engine.tables import Matrix, Table
 from scalefme.errors import InputError, MissingFileError, StorageError
+from scalefme.io.store.holes import check_written
 from scalefme.io.store.mapping import can_map, mapped_rows
 from scalefme.io.store.replacing import ATTRIBUTE, locate, recovery_hint
 
@@ -33,7 +32,9 @@ def open_store(path: PathLike) -> Any:
     """The zarr array or group at a path or URL."""
     locate(path)
     try:
-        return zarr.open(absolute_url(path), mode="r")
+        # A cached listing would hide what has been written since.
+        options = {"use_listings_cache": False} if "://" in (url := absolute_url(path)) else None
+        return zarr.open(url, mode="r", storage_options=options)
     except (NodeNotFoundError, NotADirectoryError, FileNotFoundError):
         raise InputError(f"{path} is not a zarr array or group.") from None
     except (ValueError, TypeError) as error:
@@ -97,28 +98,6 @@ def read_range(array: zarr.Array, rows: slice = slice(None)) -> np.ndarray:
     return np.array(values.tolist(), dtype=str if is_short else object)
 
 
-def _warn_of_missing_chunks(array: zarr.Array) -> None:
-    """zarr leaves out a chunk that holds only the fill value, so a lost one looks just the same."""
-    if "scalefme_write" in array.attrs or not array.size or "http" in str(array.store_path)[:4]:
-        return
-
-    async def written() -> set[str]:
-        prefix = f"{array.path}/".lstrip("/")
-        return {key.removeprefix(prefix) async for key in array.store.list_prefix(prefix)}
-
-    unit = array.shards or array.chunks
-    found = sync(written())
-    grid = [-(-size // step) for size, step in zip(array.shape, unit, strict=True)]
-    keys = map(array.metadata.encode_chunk_key, np.ndindex(*grid))
-    if missing := [(at, key) for at, key in enumerate(keys) if key not in found]:
-        row = missing[0][0] // math.prod(grid[1:]) * unit[0]
-        warn(
-            f"{array.store_path} lacks {len(missing):,} of its {math.prod(grid):,} chunks, first "
-            f"{missing[0][1]} at row {row:,}. They read as {array.fill_value}: if they should not, "
-            "they were lost."
-        )
-
-
 @dataclass(frozen=True, eq=False)
 class StoredMatrix:
     """A zarr array, or a group in AnnData's CSR layout."""
@@ -143,12 +122,17 @@ class StoredMatrix:
     @property
     def urls(self) -> tuple[str, ...]:
         """Of its folders, where another process could change them."""
-        is_local = isinstance(self.data.store, LocalStore)
-        return tuple(str(array.store.root / array.path) for array in self._arrays if is_local)  # type: ignore[attr-defined]
+        store = self.data.store
+        if isinstance(store, FsspecStore) and "s3" in store.fs.protocol:
+            return tuple(f"s3://{store.path}/{array.path}".rstrip("/") for array in self._arrays)
+        if isinstance(store, LocalStore):
+            return tuple(str(store.root / array.path) for array in self._arrays)
+        return ()
 
-    def checked(self) -> "StoredMatrix":
+    def checked(self, refuses: bool = False) -> "StoredMatrix":
+        """Warn of unwritten chunks. If it `refuses`, rows that have none are errors."""
         for array in self._arrays:
-            _warn_of_missing_chunks(array)
+            check_written(array, refuses and (array.ndim > 1 or self.sparse))
         return self
 
     @property

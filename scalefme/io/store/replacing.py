@@ -19,6 +19,7 @@ from scalefme.engine.storage.filesystems import (
     is_local,
     make_folder,
     reaching,
+    writing_to,
 )
 from scalefme.engine.storage.scratch import Folder
 from scalefme.errors import MissingFileError, OutputExistsError, StorageError
@@ -126,8 +127,9 @@ def replacing(path: PathLike, overwrite: bool) -> Iterator[str]:
         for earlier in sorted(fs.ls(staging, detail=False), key=lambda at: at[-6:] != ".claim"):
             fs.rm(earlier, recursive=True)
     try:
-        fs.touch(claim)
-        yield partial.url
+        with writing_to(path, "Make room on its disk, or write it elsewhere."):
+            fs.touch(claim)
+            yield partial.url
         if not fs.exists(claim):
             raise StorageError(f"Another job began to write {path}: give each job its own output.")
         check_output(path, overwrite)

@@ -2,7 +2,7 @@
 
 import math
 import uuid
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
@@ -12,9 +12,9 @@ from zarr.codecs import Crc32cCodec, ZstdCodec
 
 from scalefme.data.columns import Column, as_table, is_sparse
 from scalefme.data.hints import PathLike
-from scalefme.engine.execution import gather
 from scalefme.engine.shards import Mapped, Sharded
-from scalefme.engine.tables import Matrix, Table
+from scalefme.engine.shuffle import for_each_shard
+from scalefme.engine.tables import Matrix, Table, n_bytes
 from scalefme.io.store.reading import FORMAT_VERSION, reopened
 from scalefme.io.store.replacing import ATTRIBUTE, replacing
 
@@ -33,14 +33,6 @@ def new_store(
         group.attrs[ATTRIBUTE] = {"kind": kind, "format": FORMAT_VERSION, **description}
 
 
-def _for_each_shard(function: Callable, table: Sharded, *args: object) -> list[object]:
-    """`function(rows, first row, *args)`, on the workers unless the rows are in this process."""
-    if any(shard.in_memory for shard in table.shards):
-        starts = zip(table.shards, table.starts, strict=True)
-        return [function(shard.read(), start, *args) for shard, start in starts]
-    return gather(function, table.blocks, table.starts, *args)
-
-
 def _write_chunk(table: Table, start: int, array: zarr.Array) -> None:
     values = table["values"]
     reopened(array)  # or a worker that cannot see the store would write to its own disk
@@ -49,9 +41,10 @@ def _write_chunk(table: Table, start: int, array: zarr.Array) -> None:
 
 def _write_dense(group: zarr.Group, name: str, table: Sharded, dtype: Any, shape: tuple) -> None:
     text = np.dtype(dtype).kind in "OUT"
-    row_bytes = max(np.dtype(dtype).itemsize, 512 * (name == "texts")) * max(
-        1, math.prod(shape[1:])
-    )
+    row_bytes = np.dtype(dtype).itemsize * max(1, math.prod(shape[1:]))
+    if name == "texts":  # which may be whole documents, or pictures
+        first = table.shards[0].read()["values"]
+        row_bytes = max(512 * math.prod(shape[1:]), n_bytes(first) // max(1, len(first)))
     most_rows = _MOST_CHUNK_ROWS * (8 if name in ("data", "indices") else 1)
     rows = max(1, min(shape[0], most_rows, _CHUNK_BYTES // row_bytes))
     array = group.create_array(
@@ -65,7 +58,7 @@ def _write_dense(group: zarr.Group, name: str, table: Sharded, dtype: Any, shape
     if math.prod(shape):
         # One writer a chunk: two would silently lose each other's rows.
         bounds = np.append(np.arange(0, shape[0], rows), shape[0])
-        _for_each_shard(_write_chunk, table.recut(bounds), array)
+        for_each_shard(_write_chunk, table.recut(bounds), array)
 
 
 def _count_entries(table: Table, start: int) -> int:
@@ -83,7 +76,7 @@ def _row_starts(table: Table, offset: int, last: bool) -> Table:
 
 def _write_sparse(group: zarr.Group, table: Sharded, dtype: object, shape: tuple) -> None:
     group.attrs.update({"encoding-type": "csr_matrix", "shape": [int(n) for n in shape]})
-    offsets = np.cumsum([0, *_for_each_shard(_count_entries, table)])
+    offsets = np.cumsum([0, *for_each_shard(_count_entries, table)])
     entries = Sharded(offsets, table.shards)
     size = (len(entries),)
     _write_dense(group, "data", entries.map(_entries, "data"), dtype, size)

@@ -1,65 +1,56 @@
-"""CSV and TSV files."""
+"""CSV, TSV, and files that have one text a line."""
 
-import lzma
 import re
-import zlib
 from collections.abc import Callable, Iterator
-from contextlib import suppress
 from itertools import islice
 
-import fsspec
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
-from scalefme.data.texts import NO_VALUE
 from scalefme.errors import InputError
 from scalefme.io.readers.options import ReadOptions
-from scalefme.io.readers.tables.dialect import (
+from scalefme.io.readers.tables.dialect import find_dialect
+from scalefme.io.readers.tables.headers import names_features
+from scalefme.io.readers.tables.records import (
+    BLANK,
+    NO_SEPARATOR,
+    WHOLLY_QUOTED,
     Line,
-    find_dialect,
-    names_features,
+    Record,
     records,
-    without_blanks,
+    whole_rows,
 )
-from scalefme.io.readers.tables.numerals import Notation, is_meant_as_number
-from scalefme.io.readers.tables.roles import Field
-from scalefme.io.readers.tables.table_file import TableFile
-from scalefme.io.readers.tables.vectors import kind_of_texts
+from scalefme.io.readers.tables.table_file import SAMPLE_ROWS, Field, Skipped, TableFile
+from scalefme.io.readers.text_files import encoding_of, lines_of
+from scalefme.schema.inference import infer_type
+from scalefme.schema.numerals import is_numeral
+from scalefme.schema.texts import folded
 
 _BATCH_CHARACTERS, _HEAD_CHARACTERS = 2**23, 2**20
-_LEAST_HEAD_LINES, _MOST_HEAD_LINES, _MOST_CELL_LINES = 50, 1000, 1000
+_LEAST_LINES = 50
 _LAST_ROWS = 4
-_TRUTHS = {"false": "0", "true": "1"}
+_MOST_TITLES = 50
 _SUMMARY = re.compile(r"(?i)(grand )?totals?:?|sum|average|mean")
 
 
-def _kind(sample: list[str]) -> str:
-    values = [cell for cell in sample if cell.casefold() not in NO_VALUE]
-    if not values:
-        return "empty"
-    n_words = sum(not (is_meant_as_number(cell) or cell.casefold() in _TRUTHS) for cell in values)
-    # A few words among numbers are typos. More make it a column of codes.
-    is_number = n_words <= min(len(values) / 2, max(2, len(values) / 10))
-    return "number" if is_number else kind_of_texts(values) or "text"
-
-
-def _take(lines: Iterator[Line], characters: int, least: int, most: float) -> list[Line]:
-    """The next lines, ending outside a quoted cell."""
+def _take(lines: Iterator[Line], characters: int, most: float) -> list[Line]:
     taken: list[Line] = []
-    size = quotes = 0
+    size = 0
     for line in lines:
         taken.append(line)
-        size = size + len(line[1])
-        quotes = quotes + line[1].count('"')
-        if len(taken) >= most or (size >= characters and len(taken) >= least):
-            break
-    for line in islice(lines, _MOST_CELL_LINES * (quotes % 2)):
-        taken.append(line)
-        if line[1].count('"') % 2:
+        size += len(line[1])
+        if len(taken) >= most or (size >= characters and len(taken) >= _LEAST_LINES):
             break
     return taken
+
+
+def _unquoted(cells: pa.ChunkedArray) -> pa.ChunkedArray:
+    if not pc.any(is_quoted := pc.match_substring_regex(cells, WHOLLY_QUOTED)).as_py():
+        return cells
+    inner = pc.replace_substring(pc.utf8_slice_codeunits(cells, 1, -1), '""', '"')
+    return pc.if_else(is_quoted, inner, cells)
 
 
 class DelimitedFile(TableFile):
@@ -67,59 +58,125 @@ class DelimitedFile(TableFile):
         self, path: str, options: ReadOptions, is_header: Callable[..., bool] = names_features
     ) -> None:
         super().__init__(path)
-        self._choices = options
+        self._options = options
+        self._encoding = encoding_of(path, options.encoding)
         lines = self._lines(1 + (options.skip_rows or 0))
-        head = _take(lines, _HEAD_CHARACTERS, _LEAST_HEAD_LINES, _MOST_HEAD_LINES)
+        head = _take(lines, _HEAD_CHARACTERS, SAMPLE_ROWS)
+        self.is_sampled_whole = next(lines, None) is None
         if any("\0" in text for _, text in head):
             raise InputError(
                 f"{path} holds zero bytes. If it is text, use open_dataset(encoding=...)."
             )
-        self._dialect = dialect = find_dialect(head, path, options, is_header)
+        self._dialect = dialect = find_dialect(
+            head, path, options, is_header, self._has_a_row_a_line
+        )
         columns = ([row[at] for row in dialect.sample] for at in range(len(dialect.names)))
         self.fields = [
-            Field(name, _kind(sample), sample)
+            Field(name, infer_type(name, sample), sample)
             for name, sample in zip(dialect.names, columns, strict=True)
         ]
-        self.named, self.has_rows = dialect.named, bool(dialect.sample)
+        self.named = dialect.named
+        self.has_rows = bool(dialect.sample)
         self.titles = dialect.titles
-        self._notation = options.decimal and Notation(options.decimal, True)
+        self.sep = dialect.sep
 
     def _lines(self, first: int) -> Iterator[Line]:
-        text = {"encoding": self._choices.encoding or "utf-8-sig", "newline": ""}
-        try:
-            with fsspec.open(self.path, "rt", compression="infer", expand=False, **text) as file:
-                yield from without_blanks(islice(enumerate(file, 1), first - 1, None))
-        except UnicodeError:
-            raise InputError(
-                f"{self.path} is not {self._choices.encoding or 'UTF-8'} text. Save it as CSV "
-                "UTF-8, or use open_dataset(encoding=...): Excel writes cp1252 or utf-16."
-            ) from None
-        except EOFError:
-            raise InputError(f"{self.path} is cut short.") from None
-        except (OSError, lzma.LZMAError, zlib.error) as error:
-            if getattr(error, "errno", None):
-                raise
-            raise InputError(f"Cannot unpack {self.path}: {error}") from None
+        return islice(enumerate(lines_of(self.path, self._encoding), 1), first - 1, None)
 
-    def _chunks(self) -> Iterator[list[Line]]:
-        lines = self._lines(self._dialect.first_line)
-        while chunk := _take(lines, _BATCH_CHARACTERS, _LEAST_HEAD_LINES, np.inf):
-            yield chunk
+    def _at_line(self, number: int) -> str:
+        return f"{self.path}, line {number}"
 
-    def _check_rows(self, chunk: list[Line]) -> None:
-        for row in records(chunk, self._dialect.sep, self.path, strict=True):
+    def _has_a_row_a_line(self) -> bool:
+        """Whether all lines below the titles have as many tabs, as they have without quoting."""
+        lines = self._lines(1 + (self._options.skip_rows or 0))
+        counts = (text.count("\t") for _, text in lines if text.strip())
+        if not (first := list(islice(counts, _MOST_TITLES))) or not (usual := first[-1]):
+            return False
+        start = first.index(usual)
+        is_regular = (
+            set(first[start:]) == {usual} and max(first) == usual and 2 * start < len(first)
+        )
+        return is_regular and all(count == usual for count in counts)
+
+    def _records(self, lines: list[Line] | Iterator[Line]) -> Iterator[Record]:
+        return records(lines, self.sep, self._dialect.quoting)
+
+    def _header_test(self) -> Callable[[Line], bool]:
+        """Files that were joined as they are repeat their header."""
+        names = list(map(folded, self._dialect.names))
+        word = max((name for name in names if not is_numeral(name)), key=len, default="")
+        if not self.named or not word or self.sep == NO_SEPARATOR:
+            return lambda line: False
+        word = word.split()[0]
+        longest = sum(map(len, names)) + 5 * len(names) + 5
+
+        def is_header(line: Line) -> bool:
+            if len(line[1]) > longest or word not in line[1].casefold():
+                return False
+            (row,) = self._records([(line[0], line[1].removeprefix("\ufeff"))])
+            cells = list(filter(None, map(folded, row.cells)))
+            wanted = list(filter(None, names))
+            if cells != wanted and sorted(cells) == sorted(wanted):
+                raise InputError(
+                    f"{self._at_line(line[0])}: the header comes again, in another order. Keep "
+                    "the tables in separate files, and join them with scalefme convert."
+                )
+            return cells == wanted
+
+        return is_header
+
+    def _rows(self) -> Iterator[Line]:
+        """One entry for each row. Blank lines, and the header when it comes again, are none."""
+        dialect = self._dialect
+        width = len(self.fields)
+        lines = self._lines(dialect.first_line)
+        if dialect.quoting:
+            lines = whole_rows(lines, self.sep, width, bool(self._options.quoting), self.path)
+        is_header = self._header_test()
+        blank = BLANK if width > 1 else " \t\r\n\u00a0"
+        choice = self._options.empty_rows
+        empties: list[int] = []  # the lines since the last row that have all of a row's cells
+        first: Skipped | None = None
+        n_rows = n_gaps = 0
+        for line in lines:
+            if not line[1].strip(blank):
+                empties += [line[0]] * (line[1].count(self.sep) == width - 1 and choice != "skip")
+            elif is_header(line):
+                first = first or Skipped(n_rows, self._at_line(line[0]), False)
+            else:
+                if empties and choice == "keep":
+                    yield from ((number, self.sep * (width - 1) + "\n") for number in empties)
+                    n_rows += len(empties)
+                elif empties:
+                    first = first or Skipped(n_rows, self._at_line(empties[0]), True)
+                    n_gaps += 1
+                empties = []
+                n_rows += 1
+                yield line
+        is_double_spaced = n_gaps >= max(2, n_rows - 1)
+        self.skipped = None if is_double_spaced else first
+
+    def _check_widths(self, chunk: list[Line]) -> None:
+        for row in self._records(chunk):
             if len(row.cells) != len(self.fields):
                 raise InputError(
-                    f"{self.path}, line {row.line}: the row has {len(row.cells)} cells, and the "
+                    f"{self._at_line(row.line)}: the row has {len(row.cells)} cells, and the "
                     f"others {len(self.fields)}."
                 )
 
     def batches(self, columns: list[int]) -> Iterator[list[pa.ChunkedArray]]:
         names = [str(at) for at in range(len(self.fields))]
         wanted = {names[at]: pa.string() for at in columns}
-        parsing = pa.csv.ParseOptions(delimiter=self._dialect.sep, newlines_in_values=True)
+        quoting = self._dialect.quoting
+        parsing = pa.csv.ParseOptions(
+            delimiter=self.sep,
+            quote_char=quoting and '"',
+            newlines_in_values=quoting,
+            ignore_empty_lines=False,
+        )
         converting = pa.csv.ConvertOptions(column_types=wanted, include_columns=list(wanted))
-        for chunk in self._chunks():
+        rows = self._rows()
+        while chunk := _take(rows, _BATCH_CHARACTERS, np.inf):
             data = "".join(text for _, text in chunk).encode()
             reading = pa.csv.ReadOptions(
                 use_threads=False, block_size=len(data) + 1, column_names=names
@@ -127,15 +184,15 @@ class DelimitedFile(TableFile):
             try:
                 table = pa.csv.read_csv(pa.BufferReader(data), reading, parsing, converting)
             except pa.ArrowInvalid:
-                self._check_rows(chunk)
+                self._check_widths(chunk)
                 raise
-            if len(table) != len(chunk):  # a stray quote would swallow the rows after it
-                self._check_rows(chunk)
             self._last_lines = chunk[-_LAST_ROWS:]
-            yield [table[names[at]] for at in columns]
+            found = [table[names[at]] for at in columns]
+            may_be_quoted = not quoting and self.sep != NO_SEPARATOR and b'"' in data
+            yield list(map(_unquoted, found)) if may_be_quoted else found
 
     def last_words(self) -> Iterator[tuple[int, int, str]]:
-        last = list(records(self._last_lines, self._dialect.sep, self.path))
+        last = list(self._records(self._last_lines)) if len(self.fields) > 1 else []
         for back, row in enumerate(last, -len(last)):
             for at, (word, field) in enumerate(
                 zip(map(str.strip, row.cells), self.fields, strict=False)
@@ -145,78 +202,15 @@ class DelimitedFile(TableFile):
 
     def as_written(self) -> tuple[str, str, list[list[str]]]:
         """The lines above the rows, the separator, and each row's cells."""
-        first, sep = self._dialect.first_line, self._dialect.sep
-        head = "".join(text for number, text in self._lines(1) if number < first)
+        first = self._dialect.first_line
+        head = "".join(text for _, text in islice(self._lines(1), first - 1))
         head += "\n" * (head[-1:] not in "\r\n")
-        return head, sep, [row.cells for row in records(self._lines(first), sep, self.path)]
+        return head, self.sep, [row.cells for row in self._records(self._rows())]
 
     def place(self, row: int) -> str:
-        rows = (r for chunk in self._chunks() for r in records(chunk, self._dialect.sep, self.path))
-        return f"{self.path}, line {next(islice(rows, row, None)).line}"
+        return self._at_line(next(islice(self._rows(), row, None))[0])
 
     def text(self, cells: pa.ChunkedArray) -> pa.ChunkedArray:
         if not self._dialect.padded:
             return cells
         return pc.replace_substring_regex(pc.utf8_ltrim(cells, " "), '^"(.*)"$', r"\1")
-
-    def numbers(self, columns: list[pa.ChunkedArray], at: list[int], start: int) -> np.ndarray:
-        sample = (cell for column in at for cell in self.fields[column].sample)
-        notation = self._notation or Notation.of(sample, self._dialect.sep, self.path)
-        self._notation = notation
-        cells = pa.concat_arrays([chunk for column in columns for chunk in column.chunks])
-        try:
-            values = notation.parse(cells).to_numpy().reshape(len(at), -1)
-        except pa.ArrowInvalid:
-            pairs = zip(columns, at, strict=True)
-            values = np.array([self._column(notation, *pair, start) for pair in pairs])
-        return np.ascontiguousarray(values.T)
-
-    def _column(
-        self, notation: Notation, cells: pa.ChunkedArray, column: int, start: int
-    ) -> np.ndarray:
-        """One column that may hold truths, gaps, signs of currency, or typos."""
-        with suppress(pa.ArrowInvalid):
-            return notation.parse(cells).to_numpy()
-        plain = pc.utf8_lower(pc.utf8_trim_whitespace(cells))
-        for word, number in _TRUTHS.items():
-            plain = pc.if_else(pc.equal(plain, word), number, plain)
-        mended = pc.replace_substring_regex(plain, r"\s*[$€£¥%]\s*", "")
-        mended = pc.if_else(pc.is_in(plain, pa.array(sorted(NO_VALUE))), None, mended)
-        if (row := pc.index(pc.equal(mended, plain).fill_null(False), False).as_py()) >= 0:
-            self.gaps.setdefault(column, (start + row, _cause(cells[row].as_py())))
-        try:
-            return notation.parse(mended).to_numpy()
-        except pa.ArrowInvalid:
-            row = _first_unreadable(notation, mended)
-            self.faults.setdefault(column, (start + row, _cause(cells[row].as_py())))
-            return np.zeros(len(cells))
-
-
-def _first_unreadable(notation: Notation, cells: pa.Array) -> int:
-    low = 0
-    high = len(cells)
-    while high - low > 1:
-        middle = (low + high) // 2
-        try:
-            notation.parse(cells[low:middle])
-            low = middle
-        except pa.ArrowInvalid:
-            high = middle
-    return low
-
-
-def _cause(cell: str) -> str:
-    if not cell.strip():
-        return (
-            "the cell is empty. Fill it in, or if the column holds labels, use "
-            "open_dataset(labels=...)."
-        )
-    if re.fullmatch(r"[-+\d.,eE ]*\d", cell):
-        return (
-            f"{cell!r} is not written like the other numbers. Correct it, or use "
-            "open_dataset(decimal=...)."
-        )
-    return (
-        f"{cell[:80]!r} is not a number. Correct it, or leave the column out with "
-        "open_dataset(features=...)."
-    )

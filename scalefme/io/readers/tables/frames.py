@@ -21,7 +21,7 @@ def _column(series: Any) -> pa.Array:
     return pa.array(series.astype(str), pa.string(), mask=series.isna().to_numpy())
 
 
-def _as_arrow(frame: Any) -> pa.Table:
+def as_arrow(frame: Any) -> pa.Table:
     if not is_instance(frame, "pandas", "DataFrame"):
         return frame.to_arrow() if hasattr(frame, "to_arrow") else pa.table(frame)
     columns = [_column(series) for _, series in frame.items()]
@@ -32,7 +32,7 @@ class Frame(ArrowTable):
     def __init__(self, frame: Any) -> None:
         super().__init__("X")
         is_lazy = is_instance(frame, "dask.dataframe", "DataFrame")
-        self._parts = frame.to_delayed() if is_lazy else [_as_arrow(frame)]
+        self._parts = frame.to_delayed() if is_lazy else [as_arrow(frame)]
         if (first := next(self._tables(), None)) is None or not first.num_columns:
             raise InputError("X is empty.")
         if len(set(names := first.column_names)) < len(names):
@@ -40,7 +40,7 @@ class Frame(ArrowTable):
         self.describe(dict(zip(names, first.schema.types, strict=True)), [])
 
     def _tables(self) -> Iterator[pa.Table]:
-        parts = (p if isinstance(p, pa.Table) else _as_arrow(p.compute()) for p in self._parts)
+        parts = (p if isinstance(p, pa.Table) else as_arrow(p.compute()) for p in self._parts)
         return filter(len, parts)
 
     def batches(self, columns: list[int], rows: int = 0) -> Iterator[list[pa.ChunkedArray]]:

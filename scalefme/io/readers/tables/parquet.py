@@ -14,7 +14,7 @@ from fsspec import AbstractFileSystem
 
 from scalefme.data.messages import listed
 from scalefme.engine.progress import warn
-from scalefme.engine.storage.filesystems import filesystem
+from scalefme.engine.storage.filesystems import files_below, filesystem
 from scalefme.errors import InputError
 from scalefme.io.readers.spool import rows_at_once
 from scalefme.io.readers.tables.arrow import ArrowTable
@@ -39,12 +39,14 @@ def parts_of(fs: AbstractFileSystem, inner: str) -> list[str]:
         return name.lower().rpartition(".")[2] in SUFFIXES or is_parquet(fs, name)
 
     return (
-        sorted(filter(is_part, fs.find(inner)), key=natural_order) if fs.isdir(inner) else [inner]
+        sorted(filter(is_part, files_below(fs, inner)), key=natural_order)
+        if fs.isdir(inner)
+        else [inner]
     )
 
 
 def is_parquet(fs: AbstractFileSystem, name: str) -> bool:
-    return fs.cat_file(name, start=0, end=4) == b"PAR1"
+    return bool(fs.size(name)) and fs.cat_file(name, start=0, end=4) == b"PAR1"
 
 
 def _check_folder(fs: AbstractFileSystem, inner: str, parts: list[str], path: str) -> None:
@@ -136,7 +138,8 @@ class ParquetFile(ArrowTable):
             with self._opened(part) as file:
                 group = file.metadata.row_group(0)
                 values = sum(group.column(at).num_values for at in range(group.num_columns))
-                size = rows or rows_at_once(8 * max(1, values / max(1, group.num_rows)))
+                n_bytes = max(8 * values, group.total_byte_size)
+                size = rows or rows_at_once(max(8, n_bytes / max(1, group.num_rows)))
                 stored = [name for name in dict.fromkeys(names) if name not in keys | ranges]
                 for batch in file.iter_batches(size, columns=stored, use_threads=False):
                     found = dict(zip(batch.schema.names, batch.columns, strict=True)) | {

@@ -8,12 +8,16 @@ from typing import NamedTuple
 import numpy as np
 
 from scalefme.data.messages import by_reason, listed
-from scalefme.data.texts import are_pictures, is_prose
 from scalefme.engine.progress import warn
 from scalefme.errors import InputError
-from scalefme.io.readers.options import ReadOptions, find, folded
+from scalefme.io.readers.options import ReadOptions, find
+from scalefme.io.readers.tables.table_file import Field
+from scalefme.schema.texts import INLINE_PICTURE, folded, is_prose
 
 LABEL_NAMES = ("label", "labels", "class", "target", "y")
+# What Label Studio adds to each row of its export. It tells of the labelling, and not of the row.
+_STUDIO_MARKS = {"annotation_id", "annotator"}
+_STUDIO_COLUMNS = _STUDIO_MARKS | {"created_at", "updated_at", "lead_time", "agreement"}
 _ID_NAME = re.compile(
     r"(?i:|#|no\.?|nr\.?|idx|index|uuid|key|rownames?|barcode|unnamed: 0(\.\d)?|__index_level_\d+__"
     r"|(row|line|record|serial)[ _.-]?(n[or]\.?|num|number|index)?|(.*[ _.#-])?ids?"
@@ -22,25 +26,6 @@ _ID_NAME = re.compile(
 )
 _LEAST_COUNTED, _LEAST_DISTINCT, _LONGEST_GUESSED_ID = 10, 20, 200
 _MOST_BESIDE_PICTURES = 4  # more columns are features that were taken from them
-
-
-class Field(NamedTuple):
-    name: str
-    kind: str  # "number", "list", "integers" in lists, "text", "empty" or "other"
-    sample: list[str]  # of the first rows
-    is_index: bool = False  # the file says that it names the rows
-
-    @property
-    def is_vector(self) -> bool:
-        return self.kind in ("list", "integers")
-
-    @property
-    def is_content(self) -> bool:
-        """Whether it holds what a row is: its text, or its picture's path."""
-        is_named = folded(self.name) == "text"
-        return self.kind == "text" and (
-            is_named or is_prose(self.sample) or are_pictures(self.sample)
-        )
 
 
 class Roles(NamedTuple):
@@ -55,6 +40,12 @@ class Roles(NamedTuple):
 
 def is_id_name(name: str) -> bool:
     return bool(_ID_NAME.fullmatch(name))
+
+
+def bookkeeping(fields: list[Field]) -> list[int]:
+    """The columns that a labelling tool has added for its own use."""
+    is_export = {field.name for field in fields} >= _STUDIO_MARKS
+    return [at for at, field in enumerate(fields) if is_export and field.name in _STUDIO_COLUMNS]
 
 
 def _is_distinct(field: Field) -> bool:
@@ -97,7 +88,8 @@ def _has_fractions(field: Field) -> bool:
 
 
 def _looks_like_ids(field: Field) -> bool:
-    return field.is_index or (is_id_name(field.name) and not _has_fractions(field))
+    is_named = is_id_name(field.name) and not _has_fractions(field)
+    return (field.is_index or is_named) and not field.has_sentences
 
 
 def _guess_labels(fields: list[Field], free: list[int]) -> list[int]:
@@ -116,11 +108,12 @@ def _guess_labels(fields: list[Field], free: list[int]) -> list[int]:
 
 
 def _guess_ids(fields: list[Field], free: list[int]) -> int | None:
-    has_numbers = any(fields[at].kind == "number" or fields[at].is_vector for at in free)
+    has_numbers = any(fields[at].kind == "number" or fields[at].type.is_vector for at in free)
 
     def rank(at: int) -> int | None:
         field = fields[at]
-        if field.is_vector or field.kind == "empty":
+        is_inline = any(cell.startswith(INLINE_PICTURE) for cell in field.sample[:5])
+        if field.type.is_vector or field.kind == "empty" or field.has_sentences or is_inline:
             return None
         if folded(field.name) == "id":
             return 0
@@ -128,10 +121,10 @@ def _guess_ids(fields: list[Field], free: list[int]) -> int | None:
             return None
         if _looks_like_ids(field):
             return 2 if _counts_rows(field) else 1
-        if field.kind != "text" or folded(field.name) == "text":
+        if not field.type.is_text:
             return None
         is_name = at == 0 and (has_numbers or not is_prose(field.sample))
-        return 3 if is_name or are_pictures(field.sample) else None
+        return 3 if is_name or field.kind == "picture" else None
 
     ranked = [(order, at) for at in free if (order := rank(at)) is not None]
     return min(ranked)[1] if ranked else None
@@ -141,8 +134,9 @@ def _guess_features(
     fields: list[Field], free: list[int], others: list[int], path: str
 ) -> tuple[list[int], dict[str, list[str]]]:
     """The columns of numbers and of text, and the others' names by why they are left out."""
-    lists = [at for at in free if fields[at].kind == "list"]
-    lists = lists or [at for at in free if fields[at].is_vector]
+    lists = [at for at in free if fields[at].kind == "vector"]
+    lists = [at for at in lists if fields[at].type.given] or lists
+    lists = lists or [at for at in free if fields[at].type.is_vector]
     if len(lists) > 1:
         names = listed([fields[at].name for at in lists])
         raise InputError(
@@ -157,7 +151,8 @@ def _guess_features(
             "empty": field.kind == "empty",
             "neither numbers nor text": field.kind == "other",
             "like labels": at in others,
-            "like ids or row numbers": _looks_like_ids(field) or _counts_rows(field),
+            "like ids or row numbers": not field.type.given
+            and (_looks_like_ids(field) or _counts_rows(field)),
         }
         if not any(reasons.values()):
             chosen.append(at)
@@ -167,6 +162,7 @@ def _guess_features(
 
 
 def _warn_of_id_features(fields: list[Field], path: str, by_name: bool) -> None:
+    fields = [field for field in fields if not field.type.given]
     unique = [f for f in fields if len(_whole_numbers(f)) >= _LEAST_DISTINCT]
     named = [f for f in fields if by_name and _looks_like_ids(f)]
     if suspects := named or unique * (2 * len(unique) <= len(fields)):
@@ -191,24 +187,15 @@ def _named_features(
         return [names.index(options.fitted_key)]
     if options.fitted_names is not None and named:
         known = set(map(folded, names))
-        if missing := [name for name in options.fitted_names if folded(name) not in known]:
+        missing = [name for name in options.fitted_names if folded(name) not in known]
+        if missing and not (options.fitted_genes and len(missing) < len(options.fitted_names)):
             raise InputError(
                 f"{path} has no column {listed(missing)}; it has {listed(names)}. The feature "
                 "names should match those of fit."
             )
-        return _matching(list(options.fitted_names), names, path)
+        present = [name for name in options.fitted_names if folded(name) in known]
+        return _matching(present, names, path)
     return None if options.text is None else [find(options.text, names, path)]
-
-
-def _split_texts(fields: list[Field], chosen: list[int], options: ReadOptions) -> tuple[list, list]:
-    """A model reads a column as it did in the fit, whatever these rows make it look like."""
-    if options.fitted_names is not None and options.features is None:
-        wanted = set(map(folded, options.fitted_texts))
-        texts = {at for at in chosen if folded(fields[at].name) in wanted}
-    else:
-        texts = {at for at in chosen if fields[at].kind == "text"}
-        texts |= {at for at in chosen if folded(fields[at].name) == folded(options.text or "\0")}
-    return [at for at in chosen if at not in texts], [at for at in chosen if at in texts]
 
 
 def assign_roles(
@@ -221,7 +208,8 @@ def assign_roles(
     )
     if ids is None and folded(options.fitted_ids or "") in {folded(name) for name in names if name}:
         ids = find(str(options.fitted_ids), names, path)
-    unwanted = {labels, ids, batch}
+    ignored = [at for at, field in enumerate(fields) if field.kind == "ignore"]
+    unwanted = {labels, ids, batch, *ignored, *bookkeeping(fields)}
     left_out = dict[str, list[str]]()
     chosen = _named_features(names, named, options, path, unwanted)
     if chosen is None and in_memory and options.all_numbers:
@@ -231,35 +219,41 @@ def assign_roles(
             _warn_of_id_features([fields[at] for at in chosen], path, by_name=True)
     taken = {*unwanted, *(chosen or ())}
     free = [at for at in range(len(fields)) if at not in taken]
-    like_labels = _guess_labels(fields, free)
+    guessable = [at for at in free if not fields[at].type.given]
+    like_labels = _guess_labels(fields, guessable)
     labels = next(iter(like_labels), None) if labels is None else labels
     if ids is None:
         # A frame has an index of its own, and nobody is told what was read from it.
-        ids = _guess_ids(fields, [at for at in free if at != labels])
+        ids = _guess_ids(fields, [at for at in guessable if at != labels])
         ids = None if in_memory and ids is not None and folded(names[ids]) != "id" else ids
     if chosen is None:
         free = [at for at in free if at not in (labels, ids)]
         chosen, left_out = _guess_features(fields, free, like_labels, path)
-        if ids is not None and fields[ids].kind == "text" and are_pictures(fields[ids].sample):
+        if ids is not None and fields[ids].kind == "date" and not _looks_like_ids(fields[ids]):
+            chosen = sorted([*chosen, ids])  # dates may name the rows, and still tell of them
+        if ids is not None and fields[ids].kind == "picture":
             chosen += [ids] * (
                 len(chosen) < _MOST_BESIDE_PICTURES
-                and not any(fields[at].is_vector for at in chosen)
+                and not any(fields[at].type.is_vector for at in chosen)
             )
         if not chosen:
             only = by_reason(left_out) or "ids or labels"
             raise InputError(f"{path} has no columns of numbers or text, only {only}.")
         if left_out:
-            remedy = 'prepare="none"' if in_memory else "open_dataset(features=...)"
-            warn(f"{path}: not features: {by_reason(left_out)}. To keep them, use {remedy}.")
+            warn(
+                f"{path}: not features: {by_reason(left_out)}. To keep one, give its kind with "
+                "open_dataset(columns=...)."
+            )
         _warn_of_id_features([fields[at] for at in chosen], path, by_name=False)
-    if not chosen or (len(chosen) > 1 and any(fields[at].is_vector for at in chosen)):
+    if not chosen or (len(chosen) > 1 and any(fields[at].type.is_vector for at in chosen)):
         raise InputError(f"The features of {path} must be plain columns, or one of lists.")
     for name, count in Counter(names[at] for at in chosen).items():
         if count > 1:
             raise InputError(f"{path} has {count} columns named {name!r}: rename them.")
-    features, texts = _split_texts(fields, chosen, options)
+    texts = [at for at in chosen if fields[at].type.is_text]
+    features = [at for at in chosen if not fields[at].type.is_text]
     shown = [
-        at for at, field in enumerate(fields) if at not in (*texts, labels) and field.is_content
+        at for at, field in enumerate(fields) if field.is_content and at not in (*texts, labels)
     ]
     return Roles(
         features, texts, shown[:2] * (options.fitted_names is None), labels, ids, batch, left_out

@@ -7,20 +7,26 @@ from decimal import Decimal
 
 import numpy as np
 
+from scalefme.data.class_names import check_minus_one
 from scalefme.data.columns import Column, renamed
-from scalefme.data.labels import warn_of_minus_one
 from scalefme.data.messages import listed
 from scalefme.data.sources import DataSource, Raw, source_of
 from scalefme.engine.tables import Table
 from scalefme.errors import InputError
-from scalefme.io.readers.options import ReadOptions, folded
+from scalefme.io.readers.options import ReadOptions
 from scalefme.io.readers.spool import check_ids, hold, spool
+from scalefme.io.readers.tables import column_types
+from scalefme.io.readers.tables.numbers import NumberReader
 from scalefme.io.readers.tables.roles import Roles, assign_roles
 from scalefme.io.readers.tables.table_file import TableFile
+from scalefme.schema.numbers import typical_size
+from scalefme.schema.texts import folded
+from scalefme.schema.types import ColumnType, Schema
 
 # As a program writes one: 3, 3.0 or 3.000e+00. A leading zero makes it a code.
 _WHOLE_NUMBER = re.compile(r"\s*-?(0|[1-9]\d{0,17})(\.0*)?\s*|-?\d\.\d+e\+[01]\d", re.ASCII)
 _LAST_ROWS = 4
+_MOST_TYPED = 1000  # of more columns of plain numbers, the schema names none
 
 
 def as_integers(classes: Iterable[str]) -> dict[str, int] | None:
@@ -44,15 +50,15 @@ def _typed(labels: Column) -> Column:
     return replace(labels, table=labels.table.map(_numbered, numbers), dtype=np.dtype(np.int64))
 
 
-def _features(file: TableFile, columns: list, at: list[int], start: int) -> np.ndarray:
+def _features(
+    file: TableFile, numbers: NumberReader, columns: list, at: list[int], start: int
+) -> np.ndarray:
     if not at:
         return np.zeros((len(columns[0]), 0))
-    is_vector = file.fields[at[0]].is_vector
-    X = (
-        file.vectors(columns[0], at[0], start)
-        if is_vector
-        else file.numbers(columns[: len(at)], at, start)
-    )
+    if file.fields[at[0]].type.is_vector:
+        X = file.vectors(columns[0], at[0], start)
+    else:
+        X = numbers.read(columns[: len(at)], start)
     if X.dtype.kind == "f" and not (finite := np.isfinite(X)).all():
         for problems, bad in ((file.faults, np.isinf(X)), (file.gaps, ~finite)):
             for column in np.flatnonzero(bad.any(axis=0)).tolist():
@@ -77,23 +83,26 @@ def _refuse_summaries(
             raise InputError(f"{file.place(n_rows + back)}: {word!r} is no sample. Remove the row.")
 
 
-def _read(file: TableFile, roles: Roles) -> Iterator[Table]:
+def _read(
+    file: TableFile, roles: Roles, numbers: NumberReader, options: ReadOptions
+) -> Iterator[Table]:
     texts = [*roles.texts, *roles.shown]
     sides = (roles.labels, roles.batch, roles.ids)
     wanted = [*roles.features, *texts, *(at for at in sides if at is not None)]
     start = 0
-    blanks = set[str]()
+    spellings = set[str]()  # of some labels
     sums = np.zeros(1)
     last = list[np.ndarray]()
     for columns in file.batches(wanted):
         cells = dict(zip(wanted, columns, strict=True))
-        table = {"X": (X := _features(file, columns, roles.features, start))}
+        table = {"X": (X := _features(file, numbers, columns, roles.features, start))}
         if texts:
             table["texts"] = np.column_stack([file.text(cells[at]).to_numpy() for at in texts])
         for name, at in (("y", roles.labels), ("batch", roles.batch)):
             if at is not None:
                 labels = file.labels(cells[at], at, start)
-                blanks |= {blank for blank in ("", "-1") if name == "y" and blank in labels}
+                if name == "y" and len(spellings) < 100:
+                    spellings.update(labels.tolist())
                 table[name] = np.where(labels == "-1", "", labels)
         if roles.ids is not None:
             table["ids"] = file.ids(cells[roles.ids], roles.ids, start)
@@ -103,8 +112,8 @@ def _read(file: TableFile, roles: Roles) -> Iterator[Table]:
         start = start + len(X)
         last = [*last, *X[-_LAST_ROWS:]][-_LAST_ROWS:]
     _refuse_summaries(file, roles, np.array(last), sums, start)
-    if len(blanks) > 1:
-        warn_of_minus_one(file.path)
+    if {"", "-1"} <= spellings and "-1" not in (options.unlabelled or ()):
+        check_minus_one(spellings, file.path)
 
 
 def _as_fitted(names: list[str], options: ReadOptions) -> list[str]:
@@ -114,9 +123,42 @@ def _as_fitted(names: list[str], options: ReadOptions) -> list[str]:
     return [name if name in fitted else spelling.get(folded(name), name) for name in names]
 
 
-def _raw(file: TableFile, roles: Roles, options: ReadOptions, texts: Column | None) -> Raw:
+def _schema(file: TableFile, roles: Roles, numbers: NumberReader, X: Column) -> Schema:
+    """Of the columns that are kept, by their names in the file."""
+    fields = file.fields
+    schema = {fields[at].name: fields[at].type for at in (*roles.texts, *roles.shown)}
+    is_narrow = len(roles.features) <= _MOST_TYPED
+    first = X.table.shards[0].read()["X"][:2000] if is_narrow else None
+    for place, at in enumerate(roles.features):
+        column = fields[at].type
+        if column.kind == "number" and first is not None:
+            unit = column.unit if fields[at].is_typed else numbers.format(at).unit
+            column = column._replace(unit=unit, typical=typical_size(first[:, place]))
+        if column != ColumnType("number"):
+            schema[fields[at].name] = column
+    return schema
+
+
+def _doubt(file: TableFile, roles: Roles) -> tuple[int, str] | None:
+    """From which row on, and why, people may number the rows in another way than we do."""
+    if not (skipped := file.skipped) or roles.ids is not None:
+        return None
+    if not skipped.is_empty:
+        return skipped.row, f"{skipped.place} repeats the header, and is no row. Delete that line."
+    cause = (
+        f"{skipped.place} is empty, and the numbers of all later rows depend on whether it is a "
+        'row. Use open_dataset(empty_rows="keep") or open_dataset(empty_rows="skip").'
+    )
+    if not roles.features:  # an empty text is a value, where a row with no number at all is rare
+        raise InputError(cause)
+    return skipped.row, cause
+
+
+def _raw(
+    file: TableFile, roles: Roles, options: ReadOptions, texts: Column | None, schema: Schema
+) -> Raw:
     names = [file.fields[at].name for at in roles.features]
-    is_vector = bool(names) and file.fields[roles.features[0]].is_vector
+    is_vector = bool(names) and file.fields[roles.features[0]].type.is_vector
     if is_vector:  # nothing sensible fills a gap there
         file.faults = file.gaps | file.faults
     kept = _as_fitted([file.fields[at].name for at in (*roles.texts, *roles.shown)], options)
@@ -126,16 +168,42 @@ def _raw(file: TableFile, roles: Roles, options: ReadOptions, texts: Column | No
         if names
         else f"{file.path} has no columns of numbers, only {listed(usable)} (text)."
     )
-    kind = "table" if file.named and not is_vector else "array"
-    return Raw(kind, texts, tuple(kept), usable, roles.left_out, flaw)
+    return Raw(
+        kind="table" if file.named and not is_vector else "array",
+        texts=texts,
+        names=tuple(kept),
+        usable=usable,
+        left_out=roles.left_out,
+        flaw=flaw,
+        schema=dict(zip(_as_fitted(list(schema), options), schema.values(), strict=True)),
+        doubt=_doubt(file, roles),
+    )
+
+
+def _read_columns(
+    file: TableFile, options: ReadOptions, in_memory: bool
+) -> tuple[Roles, dict[str, Column], Schema]:
+    """Read by the types of the first rows and, if later rows belie those, once more."""
+    column_types.type_late_columns(file, options)
+    is_last_try = file.is_sampled_whole
+    while True:
+        column_types.settle_types(file, options)
+        roles = assign_roles(file.fields, file.named, options, file.path, in_memory)
+        numbers = NumberReader(file, roles.features, options.decimal)
+        columns = (hold if in_memory else spool)(_read(file, roles, numbers, options))
+        if is_last_try or not numbers.odd_cells:
+            return roles, columns, _schema(file, roles, numbers, columns["X"])
+        column_types.infer_again(file, numbers.odd_cells)
+        file.faults, file.gaps = {}, {}
+        is_last_try = True
 
 
 def open_table(file: TableFile, options: ReadOptions, in_memory: bool = False) -> DataSource:
     if not file.has_rows:
         raise InputError(f"{file.path} has no rows of data.")
-    roles = assign_roles(file.fields, file.named, options, file.path, in_memory)
-    columns = (hold if in_memory else spool)(_read(file, roles))
-    raw = _raw(file, roles, options, columns.get("texts"))
+    options = column_types.with_given_roles(file, options)
+    roles, columns, schema = _read_columns(file, options, in_memory)
+    raw = _raw(file, roles, options, columns.get("texts"), schema)
     problems = []
     if file.faults:
         problems.append(file.account(file.gaps | file.faults))
@@ -148,7 +216,7 @@ def open_table(file: TableFile, options: ReadOptions, in_memory: bool = False) -
     if problems:
         raise InputError("\n".join(problems))
     names = [field.name for field in file.fields]
-    is_vector = any(file.fields[at].is_vector for at in roles.features)
+    is_vector = any(file.fields[at].type.is_vector for at in roles.features)
     keys = {
         "features": roles.features[0] if is_vector else None,
         "labels": roles.labels,

@@ -1,6 +1,8 @@
 """Mixed tables: numbers on a common scale, dates as numbers, and a column for each category."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 from scipy import sparse
@@ -9,24 +11,22 @@ from scalefme import constants
 from scalefme.data.messages import by_reason, listed
 from scalefme.data.sources import DataSource
 from scalefme.data.statistics import scan_rows
-from scalefme.data.texts import NO_VALUE, is_prose
 from scalefme.engine.execution import gather
 from scalefme.engine.job import Job
 from scalefme.engine.progress import warn
 from scalefme.engine.shards import Sharded
 from scalefme.engine.tables import Table, dense
 from scalefme.errors import InputError
-from scalefme.prepare.numbers import Scale, apply_scale, learn_scale
+from scalefme.prepare.profiles import check_filled, profile_of
 from scalefme.prepare.recipe import Recipe
+from scalefme.prepare.tables.categories import check_levels, count_levels, is_filled, places_of
+from scalefme.prepare.tables.numbers import Scale, apply_scale, learn_scale
+from scalefme.schema.types import ColumnType, option_for
 
 # A column for each level: as many as keep a column of categories to about 2^29 entries.
 _LEVELS_RANGE, _LEVEL_ENTRIES = (100, 1000), 2**29
 _LEAST_DISTINCT_IDS = 50
-
-
-def _level(cell: str) -> str:
-    plain = " ".join(cell.split()).casefold()
-    return "" if plain in NO_VALUE - {"none"} else plain
+_YEAR_300 = -610_000  # in days. Format 2 took the 24 of 1/2/24 for the year 24.
 
 
 def _extremes(table: Table) -> np.ndarray:
@@ -44,26 +44,43 @@ def _are_ids(values: np.ndarray) -> bool:
     return is_even and len(np.unique(values)) > 0.97 * len(values) and np.log10(values).std() < 0.3
 
 
-def _read_text(cells: np.ndarray, most_levels: int) -> tuple[str, object]:
-    """What a column is, with its format if "date", and its levels if "category"."""
-    from scalefme.prepare.dates import format_of_dates
+def _read_text(
+    name: str, cells: np.ndarray, column: ColumnType, most_levels: int
+) -> tuple[str, object]:
+    """What becomes of a column, with its form if "date", and its levels if "category"."""
+    from scalefme.schema.dates import date_form
 
-    counts: Counter = Counter()
-    for cell, count in Counter(cells.tolist()).items():
-        counts[_level(cell)] += count
-    filled = [cell for cell in cells[:1000].tolist() if _level(cell)]
+    counts = count_levels(cells)
     if len(counts) < 2:
         return "constant", None
-    if filled and (form := format_of_dates(filled)):
-        return "date", form
-    if len(filled) > 20 and is_prose(filled):
-        return "free text", None
+    if column.kind == "date":
+        return "date", column.unit or date_form(name, cells)
+    if column.kind != "category":
+        return "free text" if column.kind == "text" else "pictures", None
     least = 1 + (len(cells) >= 50)
     levels = sorted((-count, level) for level, count in counts.items() if count >= least)
     levels = levels[:most_levels]
-    if len(counts) > max(20, len(cells) / 2) or not levels:
+    if not levels or (len(counts) > max(20, len(cells) / 2) and not column.given):
         return "like ids", None
     return "category", [level for _, level in levels]
+
+
+def _days(
+    name: str, cells: np.ndarray, form: str, start: int | None, fill: float = 0
+) -> np.ndarray:
+    """Words among dates are gaps, but a date that cannot be read must not become one."""
+    from scalefme.schema.dates import days
+
+    values = days(cells, form, "%Y" if fill < _YEAR_300 else "%y")
+    for row in np.flatnonzero(np.isnan(values)).tolist():
+        if any(map(str.isdigit, cells[row])) and cells[row].strip("0-/.: "):
+            place = "" if start is None else f"row {start + row} (counting from 0) of "
+            raise InputError(
+                f"X has {cells[row]!r} in {place}the column {name!r}, whose dates are read as "
+                f"{form}. Correct it, or give the order with {option_for(name, 'date-dmy')} or "
+                f"{option_for(name, 'date-mdy')}."
+            )
+    return values
 
 
 def _follows(cells: np.ndarray, dates: np.ndarray) -> bool:
@@ -93,8 +110,6 @@ def learn_table(
 ) -> Recipe:
     if source.sparse:
         return _learn_sparse(job, source)
-    from scalefme.prepare.dates import days
-
     raw = source.raw
     X = sample["X"]
     names = list(map(str, range(X.shape[1]) if source.names is None else source.names))
@@ -108,7 +123,8 @@ def learn_table(
     for name, values, low, high, gappy in zip(names, X.T, lows, highs, has_gaps, strict=True):
         if np.isinf([low, high]).any():
             raise InputError(f"X contains infinity in the column {name!r}.")
-        are_ids = _are_ids(values) and X.shape[1] > 2
+        is_given = name in raw.schema and raw.schema[name].given
+        are_ids = _are_ids(values) and X.shape[1] > 2 and not is_given
         scale = learn_scale(values, low, low if are_ids else high)
         scales.append(_without_offset(scale, low) if non_negative and low < high else scale)
         if scale.unit == np.inf:
@@ -122,14 +138,17 @@ def learn_table(
     categories = {}
     texts = {name: sample["texts"][:, raw.names.index(name)] for name in raw.usable}
     most_levels = int(np.clip(_LEVEL_ENTRIES / len(table), *_LEVELS_RANGE))
-    read = {name: _read_text(cells, most_levels) for name, cells in texts.items()}
+    read = {n: _read_text(n, cells, raw.schema[n], most_levels) for n, cells in texts.items()}
     date_cells = [texts[name] for name in texts if read[name][0] == "date"]
     for name, (kind, detail) in read.items():
         cells = texts[name]
-        if kind == "category" and any(_follows(cells, other) for other in date_cells):
+        is_guessed = kind == "category" and not raw.schema[name].given
+        if is_guessed and any(_follows(cells, other) for other in date_cells):
             kind = "follows from a date"
         if kind == "date":
-            values = days(cells, dates.setdefault(name, str(detail)))
+            values = _days(name, cells, dates.setdefault(name, str(detail)), None)
+            if np.isnan(values).all():
+                raise InputError(f"X has no date in the column {name!r}, only {cells[0]!r} or so.")
             scale = learn_scale(values, low := np.nanmin(values), np.nanmax(values))
             scale = scale._replace(unit=scale.unit / constants.DATE_WEIGHT)
             scales.append(
@@ -172,7 +191,44 @@ def learn_table(
         summary,
         plan,
         arrays,
+        profile_of(X, True, False) | {"texts": _shares(texts, [*dates, *categories], categories)},
     )
+
+
+def _shares(texts: Table, names: list[str], categories: dict) -> dict[str, list[float]]:
+    """For each column, the share of its cells that are filled, and of those that have a level."""
+    shares = {}
+    for name in names:
+        filled = is_filled(texts[name])
+        known = places_of(texts[name][filled], categories.get(name, [])) >= 0
+        shares[name] = [float(filled.mean()), float(known.mean())]
+    return shares
+
+
+def check_texts(sample: Table, recipe: Recipe, text_names: Sequence[str]) -> None:
+    """Refuse new rows in which a column of categories or dates has been lost."""
+    for name, (filled, known) in recipe.profile.get("texts", {}).items():
+        cells = sample["texts"][:, text_names.index(name)]
+        check_filled(name, is_filled(cells), filled)
+        if name in recipe.plan["categories"]:
+            check_levels(name, cells, recipe.plan["categories"][name], known)
+
+
+def with_date_forms(recipe: Recipe, source: DataSource, sample: Table) -> Recipe:
+    """For new rows, which may write their dates in another way than the fitted ones."""
+    if not recipe.plan.get("dates"):
+        return recipe
+    from scalefme.schema.dates import date_form, filled
+
+    forms = {}
+    for name, fitted in recipe.plan["dates"].items():
+        cells = sample["texts"][:, source.raw.names.index(name)]
+        column = source.raw.schema[name]
+        forms[name] = (column.kind == "date" and column.unit) or date_form(name, cells, fitted)
+        written = np.array(filled(cells), object)
+        if len(written) > 2 and np.isnan(_days(name, written, forms[name], None)).mean() > 0.5:
+            raise InputError(f"X has {written[0]!r} in the column {name!r}, which held dates.")
+    return replace(recipe, plan=recipe.plan | {"dates": forms})
 
 
 def apply_table(table: Table, start: int, recipe: Recipe, text_names: tuple[str, ...]) -> Table:
@@ -185,21 +241,16 @@ def apply_table(table: Table, start: int, recipe: Recipe, text_names: tuple[str,
         return table["texts"][:, text_names.index(name)]
 
     columns = list(np.ascontiguousarray(dense(X).T))
-    if plan["dates"]:
-        from scalefme.prepare.dates import days
-
-        columns += [days(cells(name), form) for name, form in plan["dates"].items()]
+    scales = [Scale(*row) for row in recipe.arrays["scales"].reshape(-1, len(Scale._fields))]
+    for name, form in plan["dates"].items():
+        columns.append(_days(name, cells(name), form, start, scales[len(columns)].fill))
     features = np.zeros((recipe.width, X.shape[0]), np.float32 if X.dtype == np.float32 else float)
-    for own, values, scale in zip(
-        features, columns, recipe.arrays["scales"].reshape(-1, 5), strict=False
-    ):
-        own[:] = apply_scale(values, Scale(*scale))
+    for own, values, scale in zip(features, columns, scales, strict=False):
+        own[:] = apply_scale(values, scale)
     first = len(columns)
     for name, levels in plan["categories"].items():
-        places = {level: at for at, level in enumerate(levels, first)}
-        values = cells(name).tolist()
-        place_of = {cell: places.get(_level(cell), -1) for cell in set(values)}
-        found = np.fromiter(map(place_of.__getitem__, values), np.int64, len(values))
-        features[found[found >= 0], found >= 0] = 1 / recipe.arrays["units"][first]  # unseen stay 0
+        places = places_of(cells(name), levels)
+        is_seen = places >= 0
+        features[first + places[is_seen], is_seen] = 1 / recipe.arrays["units"][first]
         first += len(levels)
     return {"X": np.ascontiguousarray(features.T.clip(0) if plan["non_negative"] else features.T)}

@@ -71,7 +71,7 @@ def are_regular(lengths: np.ndarray) -> bool:
 
 
 def kind_of_texts(sample: list[str]) -> str | None:
-    """ "list" or "integers" if the cells spell vectors."""
+    """ "vector" or "integers" if the cells spell vectors."""
     cells = [cell for cell in sample[:50] if cell]
     if not cells or not all(re.search(r"\d.*[\s,;|].*\d", cell[:200], re.S) for cell in cells[:5]):
         return None
@@ -82,4 +82,4 @@ def kind_of_texts(sample: list[str]) -> str | None:
     # Without brackets, a few numbers may be a telephone number, or one number in groups.
     if not re.search(r"[\[({]", cells[0]) and np.median(lengths) < (4 if has_fractions else 8):
         return None
-    return "list" if has_fractions else "integers" if are_regular(lengths) else None
+    return "vector" if has_fractions else "integers" if are_regular(lengths) else None

@@ -51,8 +51,8 @@ def suggest_command() -> click.Command:
         from scalefme.io.opening import LabelFiles
         from scalefme.labelling.sheets import write_sheet
 
-        if not output.lower().endswith((".csv", ".tsv")):
-            raise InputError(f"The sheet must end in .csv or .tsv; got {output}.")
+        if not output.lower().endswith((".csv", ".tsv", ".xlsx")):
+            raise InputError(f"The sheet must end in .csv, .tsv or .xlsx; got {output}.")
         present = tuple(filter(exists, labels))
         check_paths(run.workdir, output, overwrite, data.path, graph, *present)
         for path in (path for path in labels if path not in present):

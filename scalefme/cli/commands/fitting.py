@@ -11,7 +11,6 @@ from click.core import ParameterSource
 import scalefme
 from scalefme.cli.data_options import DataArgument, data_argument, labels_option
 from scalefme.cli.flags import flags_of
-from scalefme.cli.min_confidence import apply_min_confidence, min_confidence_option
 from scalefme.cli.paths import check_paths, output_option, overwrite_option
 from scalefme.cli.running import Run, cluster_options
 from scalefme.errors import InputError
@@ -122,7 +121,9 @@ def fit_command(name: str) -> click.Command:
             raise InputError(f"{name} uses no labels: leave out --labels.")
         if graph and not takes_graph:
             raise InputError(f"{name} finds its own neighbours: leave out --graph.")
-        if output.lower().endswith((".csv", ".tsv", ".parquet", ".h5ad", ".html")):
+        if output.lower().endswith(
+            (".csv", ".tsv", ".xlsx", ".jsonl", ".parquet", ".h5ad", ".html")
+        ):
             raise InputError(
                 "A fit is saved as zarr. Then run `scalefme export` or `report` on that."
             )
@@ -143,54 +144,13 @@ def fit_command(name: str) -> click.Command:
     return fit
 
 
-def apply_command(action: str) -> click.Command:
-    """`predict` or `transform`."""
-
-    @click.command(name=action)
-    @click.argument("model_path", metavar="RESULT")
-    @data_argument
-    @output_option
-    @overwrite_option
-    @cluster_options
-    def apply(
-        run: Run,
-        model_path: str,
-        data: DataArgument,
-        output: str,
-        overwrite: bool,
-        min_confidence: float | None = None,
-    ) -> dict:
-        from scalefme.core.model_file import load_model
-        from scalefme.io.export.result_files import check_format, write_results
-
-        check_format(output)
-        check_paths(run.workdir, output, overwrite, model_path, data.path)
-        model = load_model(model_path).set_params(**run.parameters)
-        if not hasattr(model, action):
-            other = "an embedding: use transform" if action == "predict" else "which only predicts"
-            raise InputError(f"{model_path} holds {type(model).__name__}, {other}.")
-        dataset = data.open(run.quiet, model._read_options())
-        with run.started(output, by_workers=check_format(output) == "zarr"):
-            results = (model._predictions if action == "predict" else model._embeddings)(dataset)
-            results, summary, remark = apply_min_confidence(model, results, min_confidence)
-            write_results(output, results, overwrite)
-        n_rows = next(iter(results.values())).shape[0]
-        return {
-            "message": f"Wrote {output}: {n_rows:,} rows.{remark}",
-            "output": output,
-            "n_rows": n_rows,
-        } | summary
-
-    return min_confidence_option(apply) if action == "predict" else apply
-
-
 def _write_example(path: str, X: Any, labels: dict[int, int]) -> None:
     import numpy as np
 
     from scalefme.io.export.result_files import check_format, write_results
 
     if check_format(path) == "zarr":
-        raise InputError("The example is a table: its name must end in .csv, .tsv or .parquet.")
+        raise InputError("The example is a table: its name must not end in .zarr.")
     y = np.array([labels.get(row, -1) for row in range(len(X))])
     write_results(path, {"labels": y, "pixel": X.astype(np.uint8)}, overwrite=False)
 
@@ -243,6 +203,7 @@ def convert(
 ) -> dict:
     """Write DATA, followed by MORE, as zarr: it reads fastest, and needs no more encoding."""
     from scalefme.engine.job import RunOptions
+    from scalefme.io.readers.options import ReadOptions
     from scalefme.prepare.converting import convert_datasets
     from scalefme.prepare.recipe import Request
 
@@ -250,7 +211,9 @@ def convert(
         raise InputError(f"The output must end in .zarr; got {output}.")
     request = Request.checked(prepare, encoder)
     check_paths(run.workdir, output, overwrite, data.path, *more)
-    datasets = [replace(data, path=path).open(True, graph=graph) for path in (data.path, *more)]
+    datasets = [data.open(True, graph=graph)]
+    alike = ReadOptions(fitted_schema=datasets[0]._source.raw.schema)  # in the first one's units
+    datasets += [replace(data, path=path).open(True, alike, graph) for path in more]
     with run.started(output):
         done = convert_datasets(datasets, request, RunOptions(**run.parameters), output, overwrite)
     summary = {"output": output, "shape": done.shape, "n_rows": len(done)} | done._source.origin

@@ -1,0 +1,1 @@
+"""Files of labels, and the rows of the data that they mean."""

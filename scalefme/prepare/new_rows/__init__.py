@@ -1,0 +1,1 @@
+"""New rows, matched to the columns of a fit and checked against its values."""

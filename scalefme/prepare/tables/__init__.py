@@ -1,0 +1,1 @@
+"""Tables of numbers, dates and categories, as features."""
