@@ -235,7 +235,7 @@ def check_the_audit(outcome):
 
 def check_the_new_rows():
     predicted = read_table("predicted.csv")
-    assert list(predicted) == columns_of("predict RESULT")
+    assert list(predicted) == columns_of("predict RESULT DATA -o")
     assert predicted["id"].tolist() == list(files.MORE_QUESTIONS)
     assert share_right(predicted["label"], predicted["id"].map(ask)) >= 0.9
 
@@ -277,10 +277,8 @@ def check_preparing(outcome):
     ]
     assert share_right(model.labels_, files.ANIMALS) > 0.9
     assert share_right(model.predict("animals.csv"), files.ANIMALS) > 0.9
-    # A graph, by default, takes the same table as it is.
-    with pytest.warns(UserWarning, match="not features: 'home'|'grams' is so large") as warnings:
-        scalefme.knn_graph("animals.csv")
-    assert len(warnings) == 2
+    on_graph = scalefme.FME().fit("animals.csv", graph=scalefme.knn_graph("animals.csv"))
+    assert on_graph.preparation_ == summary
 
 
 @checks("spd.md")
