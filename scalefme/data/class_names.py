@@ -19,6 +19,7 @@ _MAYBE_BLANKS = {"none", "nil", "unknown", "unassigned", "missing", "tbd", "unde
 _SENTINELS = {99, 255, 999, 9999, 99999, 2**15 - 1, 2**16 - 1, 2**31 - 1, 2**32 - 1}
 _LEAST_MISSPELT = 5  # letters; shorter words often differ by one
 _LEAST_CASELESS = 3  # letters; a and A, or Aa and AA, are classes of their own
+_SHORT_WORDS = {"no", "ok", "ja", "si", "up", "on"}
 _OR_EXACT = "use open_dataset(exact_labels=True)"
 
 
@@ -32,7 +33,8 @@ def class_key(name: str) -> str:
     name = unicodedata.normalize("NFC", " ".join(name.split()))
     if match := re.fullmatch(r"(-?)0*(\d+)(\.0*)?", name):
         return match[1] + match[2]
-    return _plain(name) if sum(map(str.isalpha, name)) >= _LEAST_CASELESS else name
+    is_word = sum(map(str.isalpha, name)) >= _LEAST_CASELESS or _plain(name) in _SHORT_WORDS
+    return _plain(name) if is_word else re.sub(r"(?<=\w)\.$", "", name)
 
 
 def common_spellings(counts: Mapping[str, int]) -> dict[str, str]:

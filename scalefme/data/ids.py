@@ -72,5 +72,6 @@ def rows_of(keys: list, source: DataSource, n_rows: int, subject: str) -> np.nda
     example = str(ids.shards[0].read()["ids"][0])
     raise InputError(
         f"{subject} the unknown id {listed(unknown)} ({len(unknown):,} in all). "
-        f"Ids must be typed as in X, whose first is {example!r}; a header as id,label."
+        f"Ids must be typed as in X, whose first is {example!r}. If that is a header, write it as "
+        "id,label."
     )

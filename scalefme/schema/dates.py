@@ -8,10 +8,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from scalefme.errors import InputError
-from scalefme.schema.texts import GAPS
 from scalefme.schema.types import YEAR_FIRST, option_for
 
-_EXCELS_1970 = 25_569
+EXCELS_DAY = r"[1-5]\d{4}([.,]\d+)?"  # from 1927 to 2064
+# Excel's days, and Unix's seconds and milliseconds: how many make a day, and which day 1970 is.
+_COUNTERS = {EXCELS_DAY: (1, 25_569), r"1\d{9}": (86_400, 0), r"1\d{12}": (86_400_000, 0)}
 # By how their names begin in English, German, French, Spanish, Italian, Dutch and Portuguese.
 _MONTHS = {
     "jan": "jän|ene|gen",
@@ -31,8 +32,9 @@ _PARTS = (
     r"^(?P<day>.*?)(?:(?:t|,? +(?:at )?)(?P<hour>\d\d?):(?P<minute>\d\d)(?::\d\d(?:[.,]\d+)?)?"
     r" ?(?P<half>[ap]\.?m\.?)?(?: ?(?:z|[a-z]{2,5})?(?:[-+]\d\d:?(?:\d\d)?)?))?$"
 )
+_YEAR_LAST = r"(\d\d:\d\d:\d\d)(?: [-+a-z0-9]{3,5})? (\d{4})$"  # as C's ctime has it
 _DAY, _YEAR, _NAME = r"\d\d?", r"\d{4}", "[a-z]{3}"
-_NUMBERS_ONLY = re.compile(r"(\d\d?)([-./]) ?(\d\d?)\2 ?(?:\d{4}|\d\d)(?!\d)")
+NUMBERS_ONLY = re.compile(r"(\d\d?)([-./]) ?(\d\d?)\2 ?(?:\d{4}|\d\d)(?!\d)")
 
 
 def _shapes(form: str, short_year: str) -> dict[str, str]:
@@ -58,6 +60,7 @@ def _in_plain_words(cells: pa.Array) -> pa.Array:
     """Such as "3 mar 2024", for "Sunday, 3rd March 2024"."""
     if pc.any(pc.match_substring_regex(cells, r"\pL")).as_py():
         steps = [
+            (r"^(\pL{3})-(\d\d)$", r"1 \1 \2"),  # as Excel writes a month
             (r"^(mon|tue|wed|thu|fri|sat|sun)\pL*", ""),
             (r"(\d)(st|nd|rd|th|er)\b| (of|de) ", r"\1 "),
             (r"(\d)(\pL)", r"\1 \2"),
@@ -77,6 +80,7 @@ def _floats(cells: pa.Array) -> np.ndarray:
 def days(cells: Sequence[str] | np.ndarray, form: str, short_year: str = "%y") -> np.ndarray:
     """NaN for what is no date. `form` says whether 3/4/2024 begins with its day or its month."""
     cells = pc.utf8_lower(pc.utf8_trim_whitespace(pa.array(cells, pa.string())))
+    cells = pc.replace_substring_regex(cells, _YEAR_LAST, r"\2 \1")
     parts = pc.extract_regex(cells, _PARTS)
     day, hour, minute, half = (pc.struct_field(parts, at) for at in range(4))
     coded = day.fill_null("").dictionary_encode()
@@ -86,18 +90,16 @@ def days(cells: Sequence[str] | np.ndarray, form: str, short_year: str = "%y") -
         own = pc.if_else(pc.match_substring_regex(plain, f"^{shape}$"), plain, None)
         seconds = pc.strptime(own, pattern, "s", error_is_null=True).cast(pa.int64())
         found = np.fmax(found, _floats(seconds) / 86_400)
-    is_serial = pc.match_substring_regex(coded.dictionary, r"^[1-7]\d{4}([.,]\d+)?$")
-    serials = pc.replace_substring(pc.if_else(is_serial, coded.dictionary, None), ",", ".")
-    found = np.fmax(found, _floats(serials) - _EXCELS_1970)
+    for shape, (per_day, zero) in _COUNTERS.items():
+        own = pc.if_else(
+            pc.match_substring_regex(coded.dictionary, f"^{shape}$"), coded.dictionary, None
+        )
+        found = np.fmax(found, _floats(pc.replace_substring(own, ",", ".")) / per_day - zero)
     hours, minutes = (_floats(pc.utf8_lpad(part, 1, "0")) for part in (hour, minute))
     if pc.any(pc.not_equal(half, "")).as_py():
         halves = pc.utf8_slice_codeunits(half.fill_null(""), 0, 1).to_numpy(zero_copy_only=False)
         hours = np.where(halves == "", hours, hours % 12 + 12 * (halves == "p"))
     return found[coded.indices.to_numpy()] + hours / 24 + minutes / 1440
-
-
-def filled(cells: Sequence[str] | np.ndarray) -> list[str]:
-    return [cell.strip() for cell in cells if cell.strip().casefold() not in GAPS]
 
 
 def are_dates(cells: list[str]) -> bool:
@@ -110,7 +112,8 @@ def are_dates(cells: list[str]) -> bool:
 
 def date_form(name: str, cells: Sequence[str] | np.ndarray, fitted: str = "") -> str:
     """The order of day and month that `cells` show. If they show none, the `fitted` one holds."""
-    found = [match for cell in set(cells) if (match := _NUMBERS_ONLY.match(cell.strip()))]
+    found = [match for cell in set(cells) if (match := NUMBERS_ONLY.match(cell.strip()))]
+    found = [match for match in found if min(int(match[1]), int(match[3])) <= 12]
     if not found:
         return fitted or YEAR_FIRST
     found.sort(key=lambda match: match[0])

@@ -1,5 +1,6 @@
 """A column of numbers that are written as text, as values in the column's one unit."""
 
+import re
 from collections import Counter
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
@@ -9,13 +10,20 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from scalefme.errors import InputError
-from scalefme.schema import quantities
 from scalefme.schema.numerals import Notation, decimal_mark, is_ambiguous, other_mark
-from scalefme.schema.quantities import Quantity, conversion, is_currency, quantity_of
+from scalefme.schema.quantities import (
+    CLOCK,
+    COUNT,
+    YEARS,
+    Quantity,
+    conversion,
+    is_currency,
+    quantity_of,
+)
 from scalefme.schema.texts import GAPS
 from scalefme.schema.types import ColumnType
 
-_GAPS = pa.array(sorted(GAPS))
+_NO_NUMBER = pa.array(sorted(GAPS))
 
 
 def quantities_in(sample: Sequence[str]) -> list[Quantity]:
@@ -27,15 +35,26 @@ def unit_of(found: Sequence[Quantity]) -> str:
     units = Counter(quantity.unit for quantity in found if quantity.unit)
     if not units:
         return ""
-    if quantities.CLOCK in units:
-        return quantities.MINUTES_AND_SECONDS if "s" in units else "s"
     unit = max(units, key=units.__getitem__)
+    if unit == CLOCK and "s" in units:
+        return "s"
+    if COUNT in units and conversion(unit, COUNT):
+        return COUNT
+    if unit == "m" and (years := units.keys() & YEARS):
+        return min(years)
     return unit if unit == "%" or is_currency(unit) or 2 * units.total() >= len(found) else ""
 
 
-def typical_size(values: np.ndarray) -> float:
+def range_of_sizes(values: np.ndarray) -> tuple[float, float]:
     sizes = np.abs(values[np.isfinite(values) & (values != 0)].astype(float))
-    return float(np.median(sizes)) if len(sizes) else 0.0
+    return (float(sizes.min()), float(sizes.max())) if len(sizes) else (0.0, 0.0)
+
+
+def _fits_better(values: np.ndarray, factor: float, low: float, high: float) -> bool:
+    """Whether more of the values lie in or near the range if they are multiplied by `factor`."""
+    sizes = np.abs(np.outer([1, factor], values))
+    as_written, multiplied = np.sum((low / 2 <= sizes) & (sizes <= 1.5 * high), axis=1)
+    return bool(high and multiplied > as_written)
 
 
 def _notation(
@@ -47,8 +66,12 @@ def _notation(
     doubtful = next(filter(is_ambiguous, numerals), "")
     mark = max(".,", key=doubtful.rfind)
     # Money has no three decimals, but for a price such as $3.459 among others like it.
-    is_large = any(numeral.isdigit() and len(numeral) == 3 for numeral in numerals)
-    if doubtful and is_currency(unit) and (mark == "," or unit == "€" or is_large):
+    is_large = any(re.match(r"\d{3}$|\d\d+\.", numeral) for numeral in numerals)
+    if (
+        doubtful
+        and is_currency(unit.partition("/")[0])
+        and (mark == "," or unit == "€" or is_large)
+    ):
         return Notation(other_mark(mark), True)
     if shown := mark_of_file():
         return Notation(shown, True)
@@ -66,8 +89,14 @@ class NumberFormat(NamedTuple):
 
     notation: Notation
     unit: str = ""  # that the values get
-    bare: float = 1.0  # the factor of a number with no unit: 100 for a fraction among percentages
-    percent: float = 1.0  # that of a percentage: 0.01 among fractions
+    # Cells in this unit have two readings, as 0.4 among percentages has. It is the factor's.
+    doubtful: str = ""
+    factor: float = 1.0
+
+    @property
+    def bare(self) -> float:
+        """The factor of a number that has no unit."""
+        return 1.0 if self.doubtful else self.factor
 
     @classmethod
     def of(
@@ -85,24 +114,28 @@ class NumberFormat(NamedTuple):
         notation = (
             Notation(decimal, True) if decimal else _notation(found, unit, mark_of_file, sep, where)
         )
-        if unit != "%":
+        if unit not in ("%", "s", CLOCK):
             return cls(notation, unit)
 
-        def size(own: str) -> float:
-            numerals = pa.array([q.numeral for q in found if q.unit == own], pa.string())
-            return typical_size(notation.parse(numerals).to_numpy(zero_copy_only=False))
+        def values(own: str) -> np.ndarray:
+            cells = [quantity for quantity in found if quantity.unit == own]
+            digits = notation.parse(pa.array([cell.numeral for cell in cells], pa.string()))
+            return digits.to_numpy(zero_copy_only=False) * [cell.factor for cell in cells]
 
-        # Of the two readings, the one that brings the numbers nearer to the usual ones holds.
-        usual = column.typical or size("%")
-        if column.unit == "%":
-            return cls(notation, unit, bare=100.0 if 0 < 10 * size("") < usual else 1.0)
-        return cls(notation, unit, percent=0.01 if size("%") > 10 * usual else 1.0)
+        doubtful, factor = {"%": ("", 100), "s": (CLOCK, 1 / 60), CLOCK: ("s", 60)}[unit]
+        if unit == "%" and not column.unit:  # percentages, where the fit had bare numbers
+            doubtful, factor = "%", 0.01
+        if column.high or unit == "%":
+            sizes = (column.low, column.high) if column.high else range_of_sizes(values("%"))
+            is_other = _fits_better(values(doubtful), factor, *sizes)
+        else:  # 5:30 is minutes and seconds beside 1:02:03, but not beside 9:15:00 or 5:30 pm
+            is_other = unit == "s" and bool((values("s") % 60).any())
+        return cls(notation, unit, doubtful, factor) if is_other else cls(notation, unit)
 
     def _factor(self, quantity: Quantity) -> float | None:
-        if not quantity.unit:
-            return quantity.factor * self.bare
-        size = conversion(quantity.unit, self.unit)
-        return None if size is None else quantity.factor * size * self.percent
+        size = conversion(quantity.unit, self.unit) if quantity.unit else 1
+        own = self.factor if quantity.unit == self.doubtful else 1
+        return None if size is None else quantity.factor * size * own
 
     def read(self, cells: pa.Array) -> tuple[np.ndarray, np.ndarray]:
         """The values, with NaN for a gap, and which other cells have none."""
@@ -110,7 +143,7 @@ class NumberFormat(NamedTuple):
         unreadable = np.zeros(len(values), bool)
         rows = np.flatnonzero(np.isnan(values))
         rest = pc.utf8_trim_whitespace(cells.take(rows))
-        is_filled = pc.invert(pc.is_in(pc.utf8_lower(rest), _GAPS))
+        is_filled = pc.invert(pc.is_in(pc.utf8_lower(rest), _NO_NUMBER))
         rows = rows[is_filled.to_numpy(zero_copy_only=False)]
         if len(rows):
             coded = rest.filter(is_filled).dictionary_encode()

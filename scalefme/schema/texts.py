@@ -4,7 +4,7 @@ import re
 import statistics
 import unicodedata
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 NO_VALUE = {"", "na", "n/a", "nan", "null", "none", "#n/a", "<na>", "nat", "-", "?"}
 # Among numbers and dates, these too are gaps. Among categories, they are values.
@@ -57,6 +57,10 @@ def folded(name: str) -> str:
     return unicodedata.normalize("NFC", " ".join(name.split()).casefold())
 
 
+def filled(cells: Iterable[str]) -> list[str]:
+    return [cell.strip() for cell in cells if cell.strip().casefold() not in GAPS]
+
+
 def are_pictures(sample: Sequence[str]) -> bool:
     cells = [cell for cell in sample if cell]
     count = sum(
@@ -72,6 +76,12 @@ def is_prose(sample: Sequence[str]) -> bool:
     cells = [cell for cell in sample if cell.casefold() not in NO_VALUE]
     wordy = sum(bool(re.search(rf"[^\W\d]\S* +\S+ +\S|{_UNSPACED}", cell)) for cell in cells)
     return 2 * wordy > len(cells) and 2 * len(set(cells)) > len(cells)
+
+
+def are_titles(cells: Sequence[str]) -> bool:
+    """Of two words, and too different to be categories."""
+    wordy = sum(bool(re.search(r"[^\W\d]{3}.* \S*[^\W\d]{2}", cell[:200])) for cell in cells)
+    return len(cells) > 40 and 2 * wordy > len(cells) and 2 * len(set(cells)) > 1.5 * len(cells)
 
 
 def are_sentences(sample: Sequence[str]) -> bool:

@@ -12,8 +12,10 @@ class ColumnType(NamedTuple):
     """`kind` is one of `KINDS`, or else "integers" in lists, "empty", or "other"."""
 
     kind: str
-    unit: str = ""  # of numbers, such as "kg" or "%". Of dates, the order of day and month.
-    typical: float = 0.0  # the size of its numbers, which tells a percentage from a fraction
+    unit: str = ""  # of numbers, such as "kg" or "%"
+    low: float = 0.0  # the range of their sizes, which tells a percentage from a fraction
+    high: float = 0.0
+    order: str = ""  # of a date's day and month, if the user gave it
     given: bool = False  # by the user, so that no guess overrules it
 
     @property
@@ -30,8 +32,8 @@ Schema = dict[str, ColumnType]
 
 _PLAIN_KINDS = ("number", "category", "date", "text", "picture", "vector", "id", "label", "ignore")
 KINDS = {kind: ColumnType(kind, given=True) for kind in _PLAIN_KINDS} | {
-    "date-dmy": ColumnType("date", DAY_FIRST, given=True),
-    "date-mdy": ColumnType("date", MONTH_FIRST, given=True),
+    "date-dmy": ColumnType("date", order=DAY_FIRST, given=True),
+    "date-mdy": ColumnType("date", order=MONTH_FIRST, given=True),
 }
 
 

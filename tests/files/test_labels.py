@@ -72,6 +72,25 @@ def test_an_export_is_data_too_without_its_bookkeeping():
     assert dataset._source.raw.usable == ("review",) and dataset.shape == (5, 0)
 
 
+def test_an_annotation_wins_over_the_label_that_came_with_its_task():
+    pd.DataFrame({"review": TEXTS, "label": ["old"] + [""] * 53}).to_csv("t.csv", index=False)
+    Path("l.json").write_text(json.dumps([row | {"label": "old"} for row in studio_rows()]))
+    assert given("t.csv", "l.json") == EXPECTED
+
+
+@pytest.mark.parametrize("header", ["sample,species", "species,id"])
+def test_a_header_of_any_names(header):
+    pairs = [(row, TOPICS[row])[:: 1 if header[1] == "a" else -1] for row in CHOSEN]
+    Path("labels.csv").write_text("\n".join([header, *(f"{a},{b}" for a, b in pairs)]))
+    assert given(NUMBERS, "labels.csv") == EXPECTED
+
+
+def test_json_that_lists_each_class_is_refused():
+    Path("labels.json").write_text('{"cat": [1, 2], "dog": [3, 4]}')
+    with pytest.raises(ValueError, match="name those two id and label"):
+        given(NUMBERS, "labels.json")
+
+
 def test_a_text_that_the_data_lacks_is_refused():
     pd.DataFrame({"review": TEXTS[:-1]}).to_csv("t.csv", index=False)
     Path("labels.csv").write_text(EXPORTS["doccano.csv"])
@@ -145,6 +164,7 @@ def test_json_may_map_ids_to_labels():
         (["cat", "Cat ", "cat", "dog"], ["cat", "cat", "cat", "dog"]),
         (["T cell", "T_cell", "T cell.", "B"], ["T cell", "T cell", "T cell", "B"]),
         (["été", "e\u0301te\u0301", "été", "hiver"], ["été", "été", "été", "hiver"]),
+        (["no", "No", "no", "yes"], ["no", "no", "no", "yes"]),
         (["a", "A", "Aa", "AA"], ["a", "A", "Aa", "AA"]),
         (["1.1", "1.10", "CD4+", "CD4-"], ["1.1", "1.10", "CD4+", "CD4-"]),
         (["C#", "C", "Sci/Tech", "Home, garden"], ["C#", "C", "Sci/Tech", "Home, garden"]),

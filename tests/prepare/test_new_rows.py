@@ -76,6 +76,7 @@ def test_another_spelling_gives_the_same_answers(model, tmp_path, form):
         ("income", None, "no value at all"),
         ("town", np.array(["ZH", "GE", "BE"])[TRUTH], "never saw"),
         ("town", np.array(["Zurich", "Geneva", "Bern"])[TRUTH], "never saw in 67%"),
+        ("town", np.array(["Zürich", "Gen", "Bern"])[TRUTH], "never saw in 33%"),
         ("day", "3/4/2023", "day or the month"),
         ("day", "last week", "held dates"),
     ],
@@ -178,6 +179,15 @@ def test_a_gene_that_comes_twice_keeps_both_columns():
     expected = FME().fit(cells).predict_proba(cells)
     cells.var_names = [*cells.var_names[:-2], "g0", "g1"]
     assert_close(FME().fit(cells).predict_proba(cells), expected)
+
+
+def test_shallow_counts_stay_counts_when_a_gene_is_filled_in():
+    cells = cell_counts(0)[0]
+    cells.X.data = np.ceil(np.sqrt(cells.X.data))
+    model = FME().fit(cells)
+    with pytest.warns(UserWarning, match="lacks 1 of"):
+        found = model.predict(cells[:, 1:])
+    assert np.mean(found == model.predict(cells)) > 0.95
 
 
 def test_corrected_counts_are_counts():

@@ -12,6 +12,7 @@ from scalefme.schema.dates import date_form, days
 from scalefme.schema.inference import infer_type
 from scalefme.schema.numbers import NumberFormat
 from scalefme.schema.texts import PICTURE_FORMATS, PICTURE_SUFFIXES, are_sentences
+from scalefme.schema.types import ColumnType
 
 
 def values(cells):
@@ -43,6 +44,15 @@ def values(cells):
         (["14:30", "9:05"], [52_200, 32_700]),
         (["2:30 PM", "12:05 am"], [52_200, 300]),
         (["1h 30m", "PT2H5S", "45m", "1 days 00:00:10"], [5400, 7205, 2700, 86_410]),
+        (["$5.2 billion", "$895 Million", "$3.5T", "$2MM"], [5.2e9, 895e6, 3.5e12, 2e6]),
+        (["7.6M €", "508K €", "67,- €"], [7.6e6, 508e3, 67]),
+        (["2.7m", "840k", "1.7B", "12"], [2.7e6, 840e3, 1.7e9, 12]),
+        (["$ -", "$4.50", "\u2013$2.25", "$3.00-"], [0, 4.5, -2.25, -3]),
+        (["R$ 61.358", "R$ 1.200"], [61_358, 1200]),
+        (["6'2\"", "5' 6\""], [6 + 2 / 12, 5.5]),
+        (["8y 6m", "2y 3m", "9m"], [8.5, 2.25, 0.75]),
+        (["13:46", "20:38", "09:15:00", "5:23 PM"], [49_560, 74_280, 33_300, 62_580]),
+        (["1:45.25", "2:00.5"], [105.25, 120.5]),
         (["TRUE", "false"], [1, 0]),
     ],
     ids=lambda case: str(case[0]),
@@ -60,6 +70,30 @@ def test_any_amount_comes_back_as_it_was(cents, marks, form):
     table = str.maketrans(",.", marks)
     cells = [form.format(f"{amount / 100:,.2f}".translate(table)) for amount in cents]
     np.testing.assert_allclose(values(cells), np.array(cents) / 100)
+
+
+@pytest.mark.parametrize("other", ["$77,000/yr", "$23/hr CAD", "€5/hr"])
+def test_no_word_of_a_unit_is_dropped(other):
+    cells = [f"${amount}/hr" for amount in range(10, 40)] + [other]
+    column = infer_type("pay", cells)
+    written = NumberFormat.of(column, cells, None, lambda: None, ",", "")
+    assert written.read(pa.array(cells))[1].tolist() == [False] * 30 + [True]
+
+
+@pytest.mark.parametrize(
+    ("unit", "sizes", "cell", "expected"),
+    [
+        ("%", (0.5, 90), "1.5", 1.5),
+        ("%", (5, 90), "0.15", 15),
+        ("h:mm", (3600, 36_000), "00:05:50", 21_000),
+        ("h:mm", (600, 86_000), "00:20:00", 1200),
+        ("s", (60, 600), "5:50", 350),
+    ],
+)
+def test_a_new_cell_gets_the_reading_that_lies_in_the_fitted_range(unit, sizes, cell, expected):
+    column = ColumnType("number", unit, *sizes)
+    written = NumberFormat.of(column, [cell], None, lambda: None, ",", "")
+    assert written.read(pa.array([cell]))[0] == pytest.approx([expected])
 
 
 DATE_FORMS = ["%Y-%m-%d", "%Y/%m/%d", "%d.%m.%Y", "%d/%m/%y", "%b %d, %Y", "%A, %d %B %Y"]
@@ -118,6 +152,10 @@ def test_the_order_of_day_and_month(cells, fitted, expected):
         ("age", ["10-19", "20-29", "30-39"], "category"),
         ("phone", ["555 1234", "555 9876"], "category"),
         ("order_date", ["44927", "45100"], "date"),
+        ("steps_per_day", ["44927", "45100"], "number"),
+        ("version", ["7.6.27", "7.8.11"], "category"),
+        ("month", ["Jan-20", "Feb-21"], "date"),
+        ("posted", ["Tue Mar 26 10:41:00 +0000 2024"], "date"),
         ("salary", ["44927", "45100"], "number"),
         ("when", ["20240131", "20231201"], "date"),
         ("month", ["2024-01", "2023-12"], "date"),

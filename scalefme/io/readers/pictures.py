@@ -19,13 +19,13 @@ from scalefme.io.readers.tables.tabular import as_integers
 from scalefme.schema.texts import PICTURE_SUFFIXES
 from scalefme.schema.types import ColumnType
 
-# Beside classes too, these hold pictures that have no label.
-_NO_CLASS = {"unlabelled", "unlabeled", "test", "val", "valid", "validation", "images"}
+_UNLABELLED = re.compile(r"(?i)unlabel.*|to.?label|unsorted|todo")
+_PART = r"train(ing)?|test(ing)?|val(id|idation|idate)?|dev|eval(uation)?|hold.?out|pred(iction)?"
 _SPLIT = re.compile(
-    r"(?i)(?<![a-z])(train(ing)?|test(ing)?|val(id|idation|idate)?|dev|eval(uation)?|hold.?out"
-    r"|pred(ict|iction)?|images?|imgs?|photos?|pictures?|(fold|split|part|batch|set)\W?_?\d+)"
-    r"(set|data)?(?![a-z])"
+    rf"(?i)(?<![a-z])({_PART}|labell?ed|(fold|split|part|batch|set)\W?_?\d+)(set|data)?(?![a-z])"
+    r"|^(images?|imgs?|photos?|pictures?)$"
 )
+_BESIDE_CLASSES = {"test", "val", "valid", "validation", "images"}  # whose pictures have no label
 _UNREADABLE = tuple(
     f".{suffix}"
     for suffix in [
@@ -86,8 +86,10 @@ def _class_folders(folders: list[list[str]], path: str, depth: int = 1) -> set[t
     inside = defaultdict(list)
     for parts in filter(None, folders):
         inside[parts[0]].append(parts[1:])
-    named = {name: own for name, own in inside.items() if name.lower() not in _NO_CLASS}
+    named = {name: own for name, own in inside.items() if not _UNLABELLED.fullmatch(name)}
     are_splits = all(map(_SPLIT.search, named))
+    others = {name: own for name, own in named.items() if name.lower() not in _BESIDE_CLASSES}
+    named = others if len(others) > 1 else named  # or they are two classes, as test and control
     is_wrapper = len(inside) == 1 and all(folders) and any(next(iter(inside.values())))
     classes = {
         name: own
@@ -97,7 +99,7 @@ def _class_folders(folders: list[list[str]], path: str, depth: int = 1) -> set[t
     _refuse_shared_subfolders(classes, path, depth)
     found: set[tuple[str, ...]] = {(name,) for name in classes}
     for name in inside.keys() - classes.keys():
-        if not name.lower().startswith("unlabel"):
+        if not _UNLABELLED.fullmatch(name):
             found |= {(name, *rest) for rest in _class_folders(inside[name], path, depth + 1)}
     return found
 
@@ -116,7 +118,7 @@ def _labels(paths: list[str], depth: str | None, path: str) -> list[str]:
             f"that are its classes, from 1; got {depth!r}."
         )
     names = ["".join(own[int(depth) - 1 : int(depth)]) for own in folders]
-    return ["" if name.lower().startswith("unlabel") else name for name in names]
+    return ["" if _UNLABELLED.fullmatch(name) else name for name in names]
 
 
 def open_pictures(path: str, options: ReadOptions) -> DataSource:

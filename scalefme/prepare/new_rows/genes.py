@@ -24,7 +24,10 @@ def _as_fitted(table: Table, order: np.ndarray, means: np.ndarray) -> Table:
     # A missing gene gets its fitted mean, in proportion to how deeply the cell was sequenced.
     is_counted = known.min() >= 0 and known.any()
     depths = X @ (known > 0) / known.sum() if is_counted else np.ones(X.shape[0])
-    X = X + sparse.csr_array(depths[:, None]) @ sparse.csr_array((means - known)[None])
+    filling = sparse.csr_array(depths[:, None]) @ sparse.csr_array((means - known)[None])
+    if not (X.data % 1).any():  # counts must stay whole, to be known for counts
+        filling.data = filling.data.round()
+    X = X + filling
     return {"X": X if sparse.issparse(table["X"]) else X.toarray()}
 
 
@@ -34,9 +37,13 @@ def with_fitted_genes(
     """`used` are the places of the genes that count, and `usual` has some places and means."""
     assert source.names is not None
     places = {name: at for at, name in enumerate(made_unique(source.names.tolist()))}
-    order = np.array([places.get(name, -1) for name in made_unique(names)], np.int64)
+    by_case = {name.casefold(): at for name, at in places.items()}
+    wanted = made_unique(names)
+    order = np.array([places.get(name, by_case.get(name.casefold(), -1)) for name in wanted])
     if not len(missing := np.flatnonzero(order < 0)):
-        return source
+        spelled = source.names.copy()
+        spelled[order] = wanted
+        return replace(source, names=spelled)
     counted = order if used is None else order[used]
     lacks = f"lacks {len(missing):,} of the {len(names):,} fitted genes"
     examples = listed([names[at] for at in missing], 4)

@@ -21,11 +21,13 @@ from scalefme.prepare.profiles import check_filled, profile_of
 from scalefme.prepare.recipe import Recipe
 from scalefme.prepare.tables.categories import check_levels, count_levels, is_filled, places_of
 from scalefme.prepare.tables.numbers import Scale, apply_scale, learn_scale
+from scalefme.schema.texts import filled
 from scalefme.schema.types import ColumnType, option_for
 
 # A column for each level: as many as keep a column of categories to about 2^29 entries.
 _LEVELS_RANGE, _LEVEL_ENTRIES = (100, 1000), 2**29
 _LEAST_DISTINCT_IDS = 50
+_MOST_WORDS_AMONG_DATES = 0.2
 _YEAR_300 = -610_000  # in days. Format 2 took the 24 of 1/2/24 for the year 24.
 
 
@@ -54,7 +56,7 @@ def _read_text(
     if len(counts) < 2:
         return "constant", None
     if column.kind == "date":
-        return "date", column.unit or date_form(name, cells)
+        return "date", column.order or date_form(name, cells)
     if column.kind != "category":
         return "free text" if column.kind == "text" else "pictures", None
     least = 1 + (len(cells) >= 50)
@@ -69,16 +71,17 @@ def _days(
     name: str, cells: np.ndarray, form: str, start: int | None, fill: float = 0
 ) -> np.ndarray:
     """Words among dates are gaps, but a date that cannot be read must not become one."""
-    from scalefme.schema.dates import days
+    from scalefme.schema.dates import NUMBERS_ONLY, days
 
     values = days(cells, form, "%Y" if fill < _YEAR_300 else "%y")
     for row in np.flatnonzero(np.isnan(values)).tolist():
         if any(map(str.isdigit, cells[row])) and cells[row].strip("0-/.: "):
             place = "" if start is None else f"row {start + row} (counting from 0) of "
+            orders = " or ".join(option_for(name, kind) for kind in ("date-dmy", "date-mdy"))
+            remedy = f", or give the order with {orders}" if NUMBERS_ONLY.match(cells[row]) else ""
             raise InputError(
-                f"X has {cells[row]!r} in {place}the column {name!r}, whose dates are read as "
-                f"{form}. Correct it, or give the order with {option_for(name, 'date-dmy')} or "
-                f"{option_for(name, 'date-mdy')}."
+                f"X has {cells[row]!r} in {place}the column {name!r}, and that cannot be read as a "
+                f"date. Write it as in 2024-03-31{remedy}."
             )
     return values
 
@@ -199,17 +202,17 @@ def _shares(texts: Table, names: list[str], categories: dict) -> dict[str, list[
     """For each column, the share of its cells that are filled, and of those that have a level."""
     shares = {}
     for name in names:
-        filled = is_filled(texts[name])
-        known = places_of(texts[name][filled], categories.get(name, [])) >= 0
-        shares[name] = [float(filled.mean()), float(known.mean())]
+        has_value = is_filled(texts[name])
+        known = places_of(texts[name][has_value], categories.get(name, [])) >= 0
+        shares[name] = [float(has_value.mean()), float(known.mean())]
     return shares
 
 
 def check_texts(sample: Table, recipe: Recipe, text_names: Sequence[str]) -> None:
     """Refuse new rows in which a column of categories or dates has been lost."""
-    for name, (filled, known) in recipe.profile.get("texts", {}).items():
+    for name, (share, known) in recipe.profile.get("texts", {}).items():
         cells = sample["texts"][:, text_names.index(name)]
-        check_filled(name, is_filled(cells), filled)
+        check_filled(name, is_filled(cells), share)
         if name in recipe.plan["categories"]:
             check_levels(name, cells, recipe.plan["categories"][name], known)
 
@@ -218,16 +221,18 @@ def with_date_forms(recipe: Recipe, source: DataSource, sample: Table) -> Recipe
     """For new rows, which may write their dates in another way than the fitted ones."""
     if not recipe.plan.get("dates"):
         return recipe
-    from scalefme.schema.dates import date_form, filled
+    from scalefme.schema.dates import date_form
 
     forms = {}
     for name, fitted in recipe.plan["dates"].items():
         cells = sample["texts"][:, source.raw.names.index(name)]
-        column = source.raw.schema[name]
-        forms[name] = (column.kind == "date" and column.unit) or date_form(name, cells, fitted)
+        forms[name] = source.raw.schema[name].order or date_form(name, cells, fitted)
         written = np.array(filled(cells), object)
-        if len(written) > 2 and np.isnan(_days(name, written, forms[name], None)).mean() > 0.5:
-            raise InputError(f"X has {written[0]!r} in the column {name!r}, which held dates.")
+        words = (
+            written[np.isnan(_days(name, written, forms[name], None))] if len(written) else written
+        )
+        if len(words) > max(2, _MOST_WORDS_AMONG_DATES * len(written)):
+            raise InputError(f"X has {words[0]!r} in the column {name!r}, which held dates.")
     return replace(recipe, plan=recipe.plan | {"dates": forms})
 
 

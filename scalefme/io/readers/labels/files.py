@@ -1,5 +1,6 @@
 """A small table of labels: ours, a person's, or the export of a labelling tool."""
 
+import re
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -36,17 +37,21 @@ def _named(names: list[str], origin: dict[str, str], taken: list[int]) -> tuple:
     def named(wanted: str) -> Callable:
         return lambda name: folded(name) == folded(wanted)
 
-    label_names = [origin.get("labels", "label"), *LABEL_NAMES, "given_label"]
+    label_names = [origin.get("labels", "label"), *LABEL_NAMES, "given_label", "cats"]
     labels = _first([named(name) for name in label_names], names, taken)
     id_tests = [named(origin.get("ids", "id")), named("id"), lambda name: name and is_id_name(name)]
     return _first(id_tests, names, [labels, *taken]), labels
 
 
 def open_label_table(path: str, source: DataSource) -> TableFile:
-    def is_header(first: list[str], *_: object) -> bool:
+    def is_header(first: list[str], rows: list[list[str]], _: str) -> bool:
         ids, labels = _named(first, source.origin, [])
         # A class may well be named "no", "target" or "y".
         if ids == 0 or not first[0] or (labels is not None and folded(first[labels]) == "label"):
+            return True
+        are_numbered = rows and all(re.search(r"\d", row[0]) for row in rows)
+        is_unlike = not re.search(r"\d", first[0]) and all(row[-1] != first[-1] for row in rows)
+        if "id" in map(folded, first) or (are_numbered and is_unlike):
             return True
         known = {"annotation_id", "text", "filename", "image", *map(folded, source.raw.schema)}
         return folded(first[0]) in known or (len(first) > 2 and bool(known & {*map(folded, first)}))
@@ -84,7 +89,10 @@ def label_columns(file: TableFile, source: DataSource) -> LabelColumns:
     ]
     carried = carried_columns(file, rest, source)
     free = [at for at in rest if at not in carried]
-    if ids is None and len(free) > (labels is None):
+    if tools and free and labels is not None and names[labels] == source.origin.get("labels"):
+        labels = None  # that is the data's own column, which came along with the task
+    is_keyed = ".json" in path.lower()  # keys have no order to go by
+    if ids is None and len(free) > (labels is None) and not is_keyed:
         ids = free.pop(0)
     elif ids is None and (paths := [at for at in carried if file.fields[at].kind == "picture"]):
         ids = paths[0]

@@ -6,9 +6,8 @@ from scalefme.errors import InputError
 from scalefme.io.readers.options import ReadOptions, find
 from scalefme.io.readers.tables.roles import LABEL_NAMES
 from scalefme.io.readers.tables.table_file import Field, TableFile
-from scalefme.schema.dates import filled
 from scalefme.schema.inference import infer_type
-from scalefme.schema.texts import folded
+from scalefme.schema.texts import filled, folded
 from scalefme.schema.types import KINDS, ColumnType, given_schema
 
 _LEAST_FILLED = 5  # of the first rows, to tell a column's type by them
@@ -36,10 +35,15 @@ def with_given_roles(file: TableFile, options: ReadOptions) -> ReadOptions:
 
 
 def _type_of(field: Field, given: ColumnType | None, fitted: ColumnType | None) -> ColumnType:
-    if fitted and given and given.kind == fitted.kind:
-        return fitted._replace(unit=given.unit or fitted.unit, given=True)
+    if fitted and given and given.kind not in (fitted.kind, "id"):
+        raise InputError(
+            f"The column {field.name!r} was fitted as a {fitted.kind}, so new rows need it as one. "
+            f"To read it as {given.kind!r}, fit again."
+        )
     if fitted:  # whatever these rows make it look like
-        return fitted._replace(unit="") if fitted.kind == "date" else fitted
+        return fitted._replace(
+            order=given.order if given else "", given=bool(given or fitted.given)
+        )
     if given and given.kind == field.kind == "number":
         return given._replace(unit=field.type.unit)
     return given or field.type
@@ -71,7 +75,8 @@ def type_late_columns(file: TableFile, options: ReadOptions) -> None:
     def is_late(field: Field) -> bool:
         if field.is_typed or folded(field.name) in not_features:
             return False
-        return len(filled(field.sample[:20])) < _LEAST_FILLED > len(filled(field.sample))
+        is_thin_at_first = len(filled(field.sample[:20])) < _LEAST_FILLED  # which is quick to see
+        return is_thin_at_first and len(filled(field.sample)) < _LEAST_FILLED
 
     late = {at: list[str]() for at, field in enumerate(file.fields) if is_late(field)}
     if late and not file.is_sampled_whole:

@@ -46,7 +46,7 @@ def _has_numbers(row: Record) -> bool:
 def _are_sentences_cut(rows: list[Record], sep: str) -> bool:
     """Whether `sep` is more likely a mark inside sentences than one between cells."""
     cells = [cell for row in rows for cell in row.cells]
-    if sep == "\t" or 2 * sum(is_numeral(cell.strip()) for cell in cells) >= len(cells) - 1:
+    if sep == "\t" or 3 * sum(is_numeral(cell.strip()) for cell in cells) >= len(cells) - 1:
         return False
     later = [cell for row in rows for cell in row.cells[1:]]
     is_spaced = 2 * sum(cell.startswith(" ") for cell in later) > len(later)
@@ -104,6 +104,12 @@ def _first_row(top: Record, sample: list[list[str]], width: int, path: str) -> l
     if len(first) == width - 1 and not _has_numbers(top):
         # R leaves the column of row names out of the header, and some end rows with a separator.
         first = ["", *first] if any(row[-1] for row in sample) else [*first, ""]
+    if len(first) > width and not _has_numbers(top) and len(_filled(top)) == len(first):
+        raise InputError(
+            f"{path}, line {top.line}: the header has {len(first)} cells, and most rows {width}. "
+            "Each row needs a cell for each name, even an empty one. If the line is a title, use "
+            f"open_dataset(skip_rows={top.last_line})."
+        )
     if len(first) != width:
         raise InputError(
             f"{path}, line {top.line}: the row has {len(first)} cells, and most others {width}. If "

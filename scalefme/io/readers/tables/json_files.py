@@ -39,8 +39,7 @@ def _studio_task(task: dict) -> dict:
     values = [result.get("value", {}) for entry in kept for result in entry.get("result", [])]
     choices = [choice for value in values for choice in value.get("choices", [])]
     choices += [branch[-1] for value in values for branch in value.get("taxonomy", [])]
-    labels = {"label": list(dict.fromkeys(choices)), "annotation_id": "", "annotator": ""}
-    return {"id": task.get("id")} | task["data"] | labels
+    return {"id": task.get("id")} | task["data"] | {"label": list(dict.fromkeys(choices))}
 
 
 def _cell(value: object) -> str:
@@ -68,6 +67,13 @@ def _row(record: object) -> dict[str, str]:
     return _flat(_studio_task(record) if is_task else record)
 
 
+def _has_a_row_for_each_key(document: dict[str, dict]) -> bool:
+    """Or else a column. Rows are numbered, or are more than the columns."""
+    inner = next(iter(document.values()))
+    are_numbered = [all(map(str.isdecimal, keys)) for keys in (document, inner)]
+    return are_numbered[0] if len(set(are_numbered)) == 2 else len(document) >= len(inner)
+
+
 def _records(document: Any, path: str) -> list:
     """The rows of one JSON value, in any of the layouts that pandas writes."""
     if isinstance(document, list):
@@ -75,7 +81,10 @@ def _records(document: Any, path: str) -> list:
     if not isinstance(document, dict):
         raise InputError(f"{path} holds one value, and no rows.")
     if {"columns", "data"} <= document.keys():
-        return [dict(zip(document["columns"], row, strict=False)) for row in document["data"]]
+        rows = [dict(zip(document["columns"], row, strict=False)) for row in document["data"]]
+        index = document.get("index") or []
+        is_named = index != list(map(str, range(len(index))))
+        return [{"id": n} | row for n, row in zip(index, rows, strict=False)] if is_named else rows
     values = list(document.values())
     tables = [v for v in values if isinstance(v, list) and v and isinstance(v[0], dict)]
     if len(tables) == 1:
@@ -83,7 +92,7 @@ def _records(document: Any, path: str) -> list:
     if not tables and all(isinstance(v, list) and len(v) == len(values[0]) for v in values):
         return [dict(zip(document, row, strict=True)) for row in zip(*values, strict=True)]
     if values and all(isinstance(value, dict) for value in values):
-        if len(values) >= len(values[0]):  # a row for each key
+        if _has_a_row_for_each_key(document):
             return [{"id": name} | row for name, row in document.items()]
         names = dict.fromkeys(name for column in values for name in column)
         return [{"id": n} | {c: cells.get(n) for c, cells in document.items()} for n in names]

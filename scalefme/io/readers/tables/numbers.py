@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from scalefme.io.readers.tables.table_file import TableFile
+from scalefme.io.readers.tables.table_file import Field, TableFile
 from scalefme.schema.numbers import NumberFormat, quantities_in
 from scalefme.schema.numerals import decimal_mark
 from scalefme.schema.quantities import quantity_of
@@ -25,7 +25,7 @@ def _why_missing(cell: str) -> str:
     return "the cell is empty. Fill it in, or if it holds labels, use open_dataset(labels=...)."
 
 
-def _why_unreadable(cell: str, name: str, unit: str) -> str:
+def _why_unreadable(cell: str, field: Field, unit: str) -> str:
     if re.fullmatch(r"[-+\d.,eE ]*\d", cell):
         return (
             f"{cell!r} is not written like the other numbers. Correct it, or use "
@@ -33,9 +33,12 @@ def _why_unreadable(cell: str, name: str, unit: str) -> str:
         )
     if unit and (quantity := quantity_of(cell.strip())) and quantity.unit:
         return f"{cell!r} cannot be converted to the column's unit, {unit!r}. Write it in that."
+    if field.type.given or field.type.high:  # the user's or a model's, whose kind is settled
+        gaps = "" if re.search(r"\d", cell) else f", or use {option_for(field.name, 'number')}"
+        return f"{cell[:80]!r} is not a number. Correct it{gaps}."
     return (
         f"{cell[:80]!r} is not a number. Correct it, or take such cells for gaps with "
-        f"{option_for(name, 'number')}, or give the column another kind."
+        f"{option_for(field.name, 'number')}, or give the column another kind."
     )
 
 
@@ -107,6 +110,6 @@ class NumberReader:
         if len(rows):
             odd = cells.take(rows[:_MOST_ODD_CELLS]).to_pylist()
             self.odd_cells[at] = (self.odd_cells[at] + odd)[:_MOST_ODD_CELLS]
-            cause = _why_unreadable(odd[0], field.name, self.format(at).unit)
+            cause = _why_unreadable(odd[0], field, self.format(at).unit)
             file.faults.setdefault(at, (start + int(rows[0]), cause))
         return values

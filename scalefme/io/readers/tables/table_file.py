@@ -19,6 +19,7 @@ from scalefme.schema.vectors import entries_of
 
 LONGEST_TEXT = 1000
 SAMPLE_ROWS = 1000
+_TOTALS = ["Total", "TOTAL", "Subtotal", "Grand Total", "Grand total"]
 _LONE_ITEM = r"""^\[\s*(?:"([^"]*)"|'([^']*)'|([^,\s'"]*))\s*\]$"""
 PICTURE_STARTS = (b"\x89PNG", b"\xff\xd8\xff", b"GIF8", b"RIFF", b"II*\0", b"MM\0*", b"BM")
 
@@ -172,6 +173,11 @@ class TableFile(ABC):
         ids = np.array(self._name(cells, column, start).to_pylist(), dtype=str)
         if (blank := np.strings.strip(ids) == "").any():
             self.faults.setdefault(column, (start + int(blank.argmax()), "the id is missing."))
+        if (is_total := np.isin(ids, _TOTALS)).any():
+            row = int(is_total.argmax())
+            raise InputError(
+                f"{self.place(start + row)}: {str(ids[row])!r} is no sample. Remove the row."
+            )
         return ids
 
     def vectors(self, cells: pa.ChunkedArray, column: int, start: int) -> np.ndarray:

@@ -19,7 +19,7 @@ from scalefme.io.readers.tables import column_types
 from scalefme.io.readers.tables.numbers import NumberReader
 from scalefme.io.readers.tables.roles import Roles, assign_roles
 from scalefme.io.readers.tables.table_file import TableFile
-from scalefme.schema.numbers import typical_size
+from scalefme.schema.numbers import range_of_sizes
 from scalefme.schema.texts import folded
 from scalefme.schema.types import ColumnType, Schema
 
@@ -128,12 +128,13 @@ def _schema(file: TableFile, roles: Roles, numbers: NumberReader, X: Column) -> 
     fields = file.fields
     schema = {fields[at].name: fields[at].type for at in (*roles.texts, *roles.shown)}
     is_narrow = len(roles.features) <= _MOST_TYPED
-    first = X.table.shards[0].read()["X"][:2000] if is_narrow else None
+    first = X.table.shards[0].read()["X"] if is_narrow else None
     for place, at in enumerate(roles.features):
         column = fields[at].type
         if column.kind == "number" and first is not None:
             unit = column.unit if fields[at].is_typed else numbers.format(at).unit
-            column = column._replace(unit=unit, typical=typical_size(first[:, place]))
+            low, high = range_of_sizes(first[:, place])
+            column = column._replace(unit=unit, low=low, high=high)
         if column != ColumnType("number"):
             schema[fields[at].name] = column
     return schema
