@@ -96,6 +96,10 @@ WILD_DEVIATIONS = 10
 LEAST_BEND_QUANTILE = 0.1
 CATEGORY_WEIGHT, DATE_WEIGHT = 1.0, 0.5
 
+# Weighing a row's blocks: the wines, and texts and tables beside idle blocks (`rows idle`).
+BLOCK_LEVELS = (0.0, 1 / 64, 1 / 16, 1 / 4, 1.0, 4.0)  # times a block's share without labels
+BLOCK_NOISES = (0.03, 0.3, 3.0, 30.0)  # over the kernel's mean variance
+
 # Choosing rows to label: accuracy on the suite's fitted half, from no labels.
 MOST_DOUBT_POWER = 2
 APART_FROM = 3  # in novelty

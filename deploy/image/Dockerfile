@@ -18,6 +18,9 @@ RUN python3 -m venv /opt/scalefme \
 COPY pyproject.toml README.md /source/
 COPY scalefme /source/scalefme
 RUN pip install --no-cache-dir --no-deps --no-build-isolation /source && pip check
+# For pictures and other languages, build with EXTRAS=encoders. That adds PyTorch, of several GB.
+ARG EXTRAS
+RUN [ -z "$EXTRAS" ] || pip install --no-cache-dir --no-build-isolation "/source[$EXTRAS]"
 # Not beside the source, which Python would import in place of the installed package.
 COPY deploy/image/compile_kernels.py /
 RUN NUMBA_CACHE_DIR=/opt/numba-cache python /compile_kernels.py \

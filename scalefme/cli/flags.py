@@ -14,7 +14,7 @@ _NOT_FLAGS = {"X", "y", "graph", "extra_sources", "workdir", "verbose"}
 _HELP = {
     "class_prior": "The classes' shares, comma-separated, in sorted order of the classes.",
     "decision": "auto, centered, rescaled or argmax.",
-    "encoder": "For text or pictures: a model's name or folder, or tfidf.",
+    "encoder": "For text or pictures: a model's name or folder, tfidf, or fast.",
     "prepare": "How raw rows become features: auto, none, table, counts, text or images.",
     "gamma": "1 / gamma is the ridge of the linear map.",
     "kind": "laplacian, lle, isomap, pca or lda.",

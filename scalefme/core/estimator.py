@@ -13,14 +13,15 @@ from scalefme.core.results import Fitted, State, as_results
 from scalefme.data.columns import Results, as_array, as_table
 from scalefme.data.hints import Data, PathLike, Seed
 from scalefme.data.messages import naming
-from scalefme.data.sources import DataSource
+from scalefme.data.sources import DataSource, is_path
 from scalefme.engine.job import Job, RunOptions, cleaning_up_later
 from scalefme.engine.tasks import Blocks
 from scalefme.evaluation.scores import accuracy
 from scalefme.graph.settings import GraphSettings
 from scalefme.io.opening import open_labels
+from scalefme.prepare.encoders.objects import Encoder
 from scalefme.prepare.new_rows.fitted_input import FittedInput
-from scalefme.prepare.recipe import UNPREPARED, Recipe, Request
+from scalefme.prepare.recipe import UNPREPARED, Recipe, Request, checked_encoder
 from scalefme.prepare.steps import prepared_bytes
 
 
@@ -41,7 +42,10 @@ class PerRow:
 
 def _in_raw_terms(recipe: Recipe, attributes: Mapping[str, object]) -> dict[str, object]:
     """The attributes that speak of the input."""
-    found = {"preparation_": recipe.summary, "n_features_in_": recipe.n_numbers + len(recipe.texts)}
+    found = {
+        "preparation_": recipe.description,
+        "n_features_in_": recipe.n_numbers + len(recipe.texts),
+    }
     if recipe.numbers is not None:
         found["feature_names_in_"] = np.array([*recipe.numbers, *recipe.texts], object)
     if "coef_" in attributes and "units" in recipe.arrays:
@@ -74,7 +78,10 @@ class Estimator(BaseEstimator):
         save_model(self, path, overwrite)
 
     def _stored_parameters(self) -> dict[str, Any]:
-        return self.get_params(deep=False) | {"workdir": None}  # it belongs to the fit's machines
+        parameters = self.get_params(deep=False) | {"workdir": None}  # it is the fit's machines'
+        if not is_path(parameters.get("encoder", "")):  # but code
+            parameters["encoder"] = None
+        return parameters
 
     def _upgrade(self, format_version: int) -> None:
         """Convert what has just been read from a file of that format."""
@@ -114,7 +121,10 @@ class Estimator(BaseEstimator):
     def _fitted_input(self) -> FittedInput:
         recipe = Recipe.from_state(self._fitted_state())
         names = getattr(self, "feature_names_in_", None)
-        return FittedInput(type(self).__name__, self.n_features_in_, names, recipe, self._notes)
+        encoder = checked_encoder(getattr(self, "encoder", None))
+        return FittedInput(
+            type(self).__name__, self.n_features_in_, names, recipe, self._notes, encoder
+        )
 
     def _open_new(self, X: Data, ndim: int = 2, batch: str | None = None) -> DataSource:
         """New rows, which must have the columns of the fit. `batch` names a further one."""
@@ -150,7 +160,7 @@ class GraphEstimator(Estimator):
     t: float | None = None
     method: str = "auto"
     prepare: str = "auto"
-    encoder: PathLike | None = None
+    encoder: PathLike | Encoder | None = None
 
     def _request(self, **more: bool) -> Request:
         return Request.checked(self.prepare, self.encoder, **more)

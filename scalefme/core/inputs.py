@@ -15,6 +15,7 @@ from scalefme.graph.graph import Graph
 from scalefme.graph.ordered import OrderedGraph
 from scalefme.io.export.provenance import provenance_of
 from scalefme.io.opening import open_labels
+from scalefme.prepare.blocks import weighed_by_labels
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,6 +45,9 @@ def read_input(
         y = {} if least_classes is None else y
         labels = open_labels(job, y, source, len(rows), least_classes or 0)
         check_task_memory(f"{len(labels.classes):,} classes", len(labels.classes), rows.n_features)
+        if graph is None and source.preparation:  # or the graph's weights must hold
+            weighed = weighed_by_labels(job, source, labels)
+            source, rows = (source, rows) if weighed is source else (weighed, weighed.rows(job))
         statistics = scan_rows(rows, seed)
     if not source.preparation:
         warn_of_dominant_values(rows, statistics, source.names)

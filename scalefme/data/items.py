@@ -39,7 +39,7 @@ def fields_at(source: DataSource, rows: np.ndarray) -> dict[str, list[str]]:
         fields = {
             name: cells
             for name, cells in zip(raw.names, columns, strict=True)
-            if not any(cell.startswith(INLINE_PICTURE) for cell in cells)
+            if not (raw.schema[name].is_vector or any(c.startswith(INLINE_PICTURE) for c in cells))
         }
     names, table = shown_numbers(source)
     if table and len(rows):

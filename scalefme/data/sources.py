@@ -177,8 +177,8 @@ class DataSource:
             raise InputError(self.raw.flaw)
         if self.raw.usable and not self.preparation:
             warn(
-                f"{self.path or 'X'}: not features: {listed(self.raw.usable)} (text). Use "
-                'prepare="table" to encode them, or choose with open_dataset(features=...).'
+                f"{self.path or 'X'}: not features: {listed(self.raw.usable)}, since the rows "
+                "are not prepared. Choose the columns with open_dataset(features=...)."
             )
         return self
 

@@ -133,10 +133,12 @@ class FME(_Classifier):
         The graph's, as in `knn_graph`.
     prepare : {"auto", "none", "table", "counts", "text", "images"}
         How raw rows become features. "auto" decides by evidence, for files and frames with named
-        columns. It never changes an array, a column of vectors, or rows that come with a graph or
-        with numbers for mu and gamma.
-    encoder : str or path, optional
-        For text and pictures: a model on the Hugging Face Hub, a local folder, or "tfidf".
+        columns. It never changes an array, a lone column of vectors, or rows that come with a
+        graph or with numbers for mu and gamma.
+    encoder : str, path or object, optional
+        For text and pictures: a model of sentence-transformers, transformers or timm, by its name
+        on the Hugging Face Hub or its folder; "tfidf" for text or "fast" for pictures; or an
+        object whose `encode` takes a list.
     mu, gamma : float or "auto"
         1 / gamma is the ridge of the linear map, and mu gamma pulls F toward that map. "auto"
         chooses from the labels and the graph, whatever the units of X.

@@ -64,7 +64,8 @@ def build_problem(
     width = max(len(data.labels.classes), least_width)
     problem = prepare_problem(job, data, graph, options.graph, width)
     recipe = Recipe.from_state(data.source.preparation)
-    is_prepared = recipe is not None and recipe.kind == "table"
+    first = recipe and (recipe.parts or [recipe])[0]
+    is_prepared = bool(first and first.kind == "table")
     return ClassificationProblem(
         **vars(problem),
         source=data.source,
@@ -72,6 +73,7 @@ def build_problem(
         batches=place_labels(job, problem.layout, batches) if batches else None,
         is_table=is_prepared or (recipe is None and data.source.names is not None),
         is_prepared=is_prepared,
+        n_columns=first.width if first and is_prepared else problem.n_features,
     )
 
 

@@ -18,6 +18,7 @@ from scalefme.errors import InputError
 from scalefme.graph.build import build_graph, extend_graph
 from scalefme.graph.ordered import OrderedGraph
 from scalefme.graph.settings import GraphSettings
+from scalefme.prepare.encoders.objects import Encoder
 from scalefme.prepare.recipe import Request
 from scalefme.prepare.steps import graph_preparation, prepared_job
 
@@ -186,7 +187,7 @@ def knn_graph(
     t: float | None = None,
     method: str = "auto",
     prepare: str = "auto",
-    encoder: PathLike | None = None,
+    encoder: PathLike | Encoder | None = None,
     random_state: Seed = 0,
     workdir: PathLike | None = None,
     verbose: bool = False,

@@ -34,6 +34,7 @@ from scalefme.fme.results.classifier import collect_classifier
 from scalefme.labelling.audits import Audit
 from scalefme.labelling.rounds import PLAN, Round, fit_round
 from scalefme.labelling.snapshot import Snapshot
+from scalefme.prepare.encoders.objects import Encoder
 
 _EXPECTED_CLASSES = 10  # for the size of the partitions
 
@@ -113,7 +114,7 @@ class Labeller:
         random_state: Seed = 0,
         *,
         prepare: str = "auto",
-        encoder: PathLike | None = None,
+        encoder: PathLike | Encoder | None = None,
         workdir: PathLike | None = None,
         verbose: bool = False,
     ) -> None:

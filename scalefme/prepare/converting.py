@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from scalefme.data.arrays import in_order
 from scalefme.data.joining import join_sources
 from scalefme.data.sources import DataSource
 from scalefme.engine.job import Job, RunOptions
@@ -12,25 +13,31 @@ from scalefme.engine.tables import Table
 from scalefme.errors import InputError
 from scalefme.io.dataset import Dataset
 from scalefme.io.readers.spool import check_ids
+from scalefme.prepare.applying import apply_recipe
 from scalefme.prepare.choosing import choose_kind
+from scalefme.prepare.learning import LEAST_SAMPLE
 from scalefme.prepare.recipe import Recipe, Request
 from scalefme.prepare.sampling import raw_table, sample_of
-from scalefme.prepare.steps import LEAST_SAMPLE, apply_recipe, prepare, prepared_bytes
+from scalefme.prepare.steps import prepare, prepared_bytes
 
 
 def _encoded(job: Job, source: DataSource, request: Request) -> DataSource:
     """Tables and counts stay raw unless their kind is asked for: preparing them is quick."""
     if request.kind == "auto" and source.raw.usable and not source.preparation:
         kind = choose_kind(source, sample_of(raw_table(job, source), LEAST_SAMPLE))
-        request = replace(request, kind=kind if kind in ("text", "images") else "none")
+        kinds = {source.raw.schema[name].kind for name in source.raw.usable}
+        if kind == "text" or kinds & {"text", "picture"}:
+            return prepare(job, source, request)
     return source if request.kind in ("auto", "none") else prepare(job, source, request)
 
 
-def _in_folder(table: Table, folder: str) -> Table:
+def _in_folder(table: Table, columns: list[int], folder: str) -> Table:
     def absolute(path: str) -> str:
         return path if path.startswith("data:image") else os.path.join(folder, path)
 
-    return {"texts": np.vectorize(absolute, [object])(table["texts"])}
+    texts = table["texts"].copy()
+    texts[:, columns] = np.vectorize(absolute, [object])(texts[:, columns])
+    return {"texts": texts}
 
 
 def _prepared_alike(job: Job, source: DataSource, first: DataSource, recipe: Recipe) -> DataSource:
@@ -38,13 +45,20 @@ def _prepared_alike(job: Job, source: DataSource, first: DataSource, recipe: Rec
         raise InputError(
             f"{source.path} was prepared in another way than {first.path}: give it raw."
         )
-    if not source.preparation and not set(recipe.texts) <= set(source.raw.names):
-        raise InputError(f"{source.path} lacks the column {recipe.texts[0]!r} of {first.path}.")
-    source = source if source.preparation else apply_recipe(job, source, recipe)
+    columns = {*source.raw.names, *(() if source.names is None else source.names)}
+    missing = [name for name in (*(recipe.numbers or ()), *recipe.texts) if name not in columns]
+    if missing and not source.preparation:
+        raise InputError(f"{source.path} lacks the column {missing[0]!r} of {first.path}.")
+    if not source.preparation:
+        source = apply_recipe(
+            job, in_order(source, recipe.numbers or []) if recipe.numbers else source, recipe, None
+        )
     raw = replace(source.raw, usable=first.raw.usable)
-    if recipe.kind == "images" and raw.texts and raw.folder != first.raw.folder:
+    pictures = [at for at, name in enumerate(raw.names) if raw.schema[name].kind == "picture"]
+    if pictures and raw.texts and raw.folder != first.raw.folder:
         raw = replace(
-            raw, texts=replace(raw.texts, table=raw.texts.table.map(_in_folder, raw.folder))
+            raw,
+            texts=replace(raw.texts, table=raw.texts.table.map(_in_folder, pictures, raw.folder)),
         )
     return replace(source, raw=raw)
 

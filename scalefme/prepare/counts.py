@@ -31,7 +31,7 @@ def are_counts(sample: Matrix) -> bool:
     return bool(np.mean(tops >= 0.9 * tops.max()) < 0.3)
 
 
-def _normalised(X: Matrix, start: int) -> Matrix:
+def normalised(X: Matrix, start: int) -> Matrix:
     check_finite(X, start)
     X = sparse.csr_array(X, dtype=np.float64, copy=True)
     if (X.data < 0).any():
@@ -44,7 +44,7 @@ def _normalised(X: Matrix, start: int) -> Matrix:
 
 
 def _moments(table: Table, start: int) -> np.ndarray:
-    X = _normalised(table["X"], start)
+    X = normalised(table["X"], start)
     return np.array([np.bincount(X.indices, X.data**power, X.shape[1]) for power in (1, 2)])
 
 
@@ -64,7 +64,7 @@ def _variable_genes(mean: np.ndarray, variance: np.ndarray) -> np.ndarray:
 
 def _logs(X: Matrix, start: int, genes: np.ndarray) -> Matrix:
     # Genes are not scaled to one deviation, which would raise the noise of the rare ones.
-    return _normalised(X, start)[:, genes].log1p()
+    return normalised(X, start)[:, genes].log1p()
 
 
 def learn_counts(source: DataSource, table: Sharded, sample: Table, non_negative: bool) -> Recipe:

@@ -1,4 +1,4 @@
-"""Pictures: checked, opened upright and in colour, and encoded."""
+"""Pictures: checked, and opened upright and in colour."""
 
 import base64
 import io
@@ -17,8 +17,6 @@ from scalefme.engine.storage.filesystems import filesystem, is_local
 from scalefme.engine.tables import Table
 from scalefme.errors import InputError
 from scalefme.extras import require
-from scalefme.prepare.models import Model, session
-from scalefme.prepare.resnet import resnet_network
 from scalefme.schema.texts import PICTURE_FORMATS
 
 # Models of format 2 saw each deep picture up to its own maximum, on white, and only its first page.
@@ -32,11 +30,7 @@ _MOST_PAGES = 16
 _PICTURES_FOR_A_WINDOW = 8  # of each task
 _ENDINGS = {"JPEG": b"\xff\xd9", "PNG": b"IEND"}
 _TURNS = {2: 0, 3: 3, 4: 1, 5: 5, 6: 4, 7: 6, 8: 2}  # from EXIF's orientation to Pillow's method
-_SMALL_SIDE, _SIDE = 112, 224
-_MEAN, _DEVIATION = np.array(
-    [[0.485, 0.456, 0.406], [0.229, 0.224, 0.225]], np.float32
-)  # ImageNet's
-_BATCH = 8
+_SIDES = {64: 126, 168: 168, math.inf: 224}  # by the median picture's longer side
 
 
 def locate_picture(folder: str, name: str) -> tuple[Any, str]:
@@ -44,13 +38,6 @@ def locate_picture(folder: str, name: str) -> tuple[Any, str]:
     fs, inner = filesystem(folder or ".")
     path = os.path.join(inner, name.replace("\\", "/"))
     return fs, name if is_local(fs) and not os.path.exists(path) and os.path.exists(name) else path
-
-
-def picture_exists(folder: str, name: str) -> bool:
-    if name.startswith("data:image"):
-        return True
-    fs, path = locate_picture(folder, name)
-    return fs.exists(path)
 
 
 def _file(folder: str, name: str) -> IO[bytes]:
@@ -164,9 +151,9 @@ def _is_cut_short(picture: Any) -> bool:
     return _ENDINGS[picture.format] not in picture.fp.read()
 
 
-def _inspect(table: Table, folder: str) -> tuple[int, list[str], list[tuple[float, float]]]:
-    """How many pictures are small, why some cannot be read, and the windows of some deep ones."""
-    n_small = 0
+def _inspect(table: Table, folder: str) -> tuple[list[int], list[str], list[tuple[float, float]]]:
+    """The pictures' longer sides, why some cannot be read, and the windows of some deep ones."""
+    sides = []
     problems = []
     windows: list[tuple[float, float]] = []
     step = 1 + len(table["text"]) // (2 * _PICTURES_FOR_A_WINDOW)
@@ -174,7 +161,7 @@ def _inspect(table: Table, folder: str) -> tuple[int, list[str], list[tuple[floa
     for name in table["text"]:
         try:
             with _opened(folder, name) as picture:
-                n_small += max(picture.size) <= _SMALL_SIDE
+                sides.append(max(picture.size))
                 if _is_cut_short(picture):
                     picture.load()
                 if _is_deep(picture):
@@ -182,7 +169,7 @@ def _inspect(table: Table, folder: str) -> tuple[int, list[str], list[tuple[floa
                     n_deep += 1
         except InputError as error:
             problems.append(str(error))
-    return n_small, problems, windows
+    return sides, problems, windows
 
 
 def _refuse(problems: list[str]) -> None:
@@ -197,55 +184,25 @@ def plan_pictures(paths: Sharded, folder: str) -> dict[str, Any]:
 
     Pictures of over 8 bits share one window, so that a dim one stays darker than a bright one.
     """
-    counts, problems, windows = zip(*gather(_inspect, paths.blocks, folder), strict=True)
+    sides, problems, windows = zip(*gather(_inspect, paths.blocks, folder), strict=True)
     _refuse([problem for own in problems for problem in own])
     ends = np.array([window for own in windows for window in own])
     window = None
     if len(ends):
         low = np.quantile(ends[:, 0], 0.05, method="lower")
         window = [float(low), float(np.quantile(ends[:, 1], 0.95, method="higher"))]
-    return {"side": _SMALL_SIDE if 2 * sum(counts) > len(paths) else _SIDE, "window": window}
+    usual = np.median(np.concatenate(sides))
+    return {"side": next(_SIDES[most] for most in _SIDES if usual <= most), "window": window}
 
 
-class PictureEncoder:
-    def __init__(self, model: Model) -> None:
-        weights = model.file("model.safetensors", "onnx/model.onnx", "model.onnx")
-        self.model = model.pinned(weights)
-        self._session = session(
-            "images", weights if weights.endswith("onnx") else resnet_network(weights)
-        )
-        self.width = self._embed(np.zeros((1, _SIDE, _SIDE, 3), np.uint8)).shape[1]
-        self.any_side = not weights.endswith("onnx")
-
-    def _embed(self, pixels: np.ndarray) -> np.ndarray:
-        scaled = ((pixels / np.float32(255) - _MEAN) / _DEVIATION).transpose(0, 3, 1, 2)
-        states = self._session.run(None, {self._session.get_inputs()[0].name: scaled})[0]
-        return (
-            states.mean(axis=(2, 3))
-            if states.ndim == 4
-            else states[:, 0]
-            if states.ndim == 3
-            else states
-        )
-
-    def __call__(self, names: np.ndarray, folder: str, side: int, window: Window) -> np.ndarray:
-        from PIL import Image
-
-        side = side if self.any_side else _SIDE
-        parts = []
-        problems = []
-        for first in range(0, len(names), _BATCH):
-            pixels = np.zeros(
-                (len(batch := names[first : first + _BATCH]), side, side, 3), np.uint8
-            )
-            for own, name in zip(pixels, batch, strict=True):
-                try:
-                    own[:] = load_picture(folder, name, side, window).resize(
-                        (side, side), Image.Resampling.BILINEAR
-                    )
-                except InputError as error:
-                    problems.append(str(error))
-            parts.append(self._embed(pixels))
-        _refuse(problems)
-        vectors = np.concatenate(parts)
-        return vectors / np.maximum(np.linalg.norm(vectors, axis=1, keepdims=True), 1e-30)
+def load_pictures(folder: str, names: np.ndarray, side: int, window: Window) -> list[Any]:
+    """Refuse all that cannot be read at once."""
+    pictures = []
+    problems = []
+    for name in names:
+        try:
+            pictures.append(load_picture(folder, name, side, window))
+        except InputError as error:
+            problems.append(str(error))
+    _refuse(problems)
+    return pictures

@@ -4,110 +4,31 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 
-import numpy as np
-
 from scalefme.data.arrays import in_order
-from scalefme.data.columns import Column, is_sparse
 from scalefme.data.hints import Data
-from scalefme.data.messages import by_reason, listed, naming
+from scalefme.data.messages import naming
 from scalefme.data.sources import DataSource, is_path
-from scalefme.engine.job import Job, RunOptions, materialize
+from scalefme.engine.job import Job, RunOptions
 from scalefme.engine.progress import logger, warn
-from scalefme.engine.shards import Sharded
-from scalefme.engine.tables import n_bytes
-from scalefme.engine.tasks import fuse_blocks
 from scalefme.errors import InputError
 from scalefme.io.opening import open_raw
 from scalefme.io.readers.options import ReadOptions
 from scalefme.io.readers.spool import removing_on_failure
-from scalefme.prepare.choosing import choose_kind, content_column
-from scalefme.prepare.counts import apply_counts, are_counts, learn_counts
-from scalefme.prepare.encoding import encoded, in_tasks, learn_encoding
+from scalefme.prepare.applying import apply_recipe
+from scalefme.prepare.blocks import reweighed
+from scalefme.prepare.counts import are_counts
+from scalefme.prepare.learning import learn_recipe
 from scalefme.prepare.recipe import Recipe, Request
 from scalefme.prepare.sampling import raw_table, sample_of
-from scalefme.prepare.tables.mixed import apply_table, learn_table, with_date_forms
-from scalefme.prepare.words import apply_words, learn_words
 
-_SAMPLE_BYTES, LEAST_SAMPLE, _MOST_SAMPLE = 2**25, 5000, 20_000
 _TEXT_ROW_BYTES = 2048  # of what a row with text may become
 
 
 def prepared_bytes(source: DataSource) -> float:
-    return source.n_bytes + (source.shape[0] * _TEXT_ROW_BYTES if source.raw.usable else 0)
-
-
-def _texts(job: Job, source: DataSource, name: str, kind: str) -> Sharded:
-    table = source.raw.text(name)
-    return job.readable_by_workers(in_tasks(table, kind) if kind != "tfidf" else table)
-
-
-def _learn(job: Job, source: DataSource, request: Request, table: Sharded) -> Recipe | None:
-    size = np.clip(_SAMPLE_BYTES / max(1, source.row_bytes), LEAST_SAMPLE, _MOST_SAMPLE)
-    sample = sample_of(table, size)
     raw = source.raw
-    kind = choose_kind(source, sample) if request.kind == "auto" else request.kind
-    if kind is None:
-        return None
-    if kind == "table":
-        return learn_table(job, source, table, sample, request.non_negative)
-    if kind == "counts":
-        return learn_counts(source, table, sample, request.non_negative)
-    if (name := content_column(source, kind)) is None:
-        raise InputError(f"X has no column of {kind}: name it with open_dataset(text=...).")
-    if (
-        kind == "text"
-        and (request.encoder or ("tfidf" if request.non_negative else None)) == "tfidf"
-    ):
-        recipe = learn_words(name, _texts(job, source, name, "tfidf"))
-    else:
-        recipe = learn_encoding(
-            kind, name, request.encoder, _texts(job, source, name, kind), raw.folder
-        )
-    others = [
-        other
-        for other in (*(() if source.names is None else source.names), *raw.usable)
-        if other != name
-    ]
-    if others:
-        warn(f"{source.path or 'X'}: not features: {listed(others)} (beside the {kind}).")
-    if left_out := raw.left_out | ({f"beside the {kind}": others} if others else {}):
-        return replace(recipe, summary=f"{recipe.summary}\nLeft out: {by_reason(left_out)}.")
-    return recipe
-
-
-def apply_recipe(
-    job: Job, source: DataSource, recipe: Recipe, table: Sharded | None = None
-) -> DataSource:
-    """The features, made once, in the job's scratch space. `table` is the `raw_table`."""
-    names = source.raw.names
-    kind = recipe.kind
-    steps = recipe
-    with job.progress.step("encode" if "model" in recipe.plan else "prepare"):
-        if kind in ("table", "counts"):
-            table = table or raw_table(job, source)
-            if recipe.plan.get("dates"):
-                steps = with_date_forms(recipe, source, sample_of(table, _MOST_SAMPLE))
-        else:
-            name = recipe.texts[0] if recipe.texts[0] in names else source.raw.usable[0]
-            table = _texts(job, source, name, kind)
-        if "model" in recipe.plan:
-            blocks = encoded(job, table, recipe, source.raw.folder)
-        else:
-            apply = {"table": apply_table, "counts": apply_counts, "tfidf": apply_words}[kind]
-            blocks = fuse_blocks(apply, table.blocks, table.starts, steps, names)
-        features = materialize(job.scratch, blocks)
-    first = features.shards[0].read()["X"]
-    X = Column(features, "X", first.dtype, (recipe.width,), is_sparse(first))
-    return replace(
-        source,
-        data=X,
-        shape=X.shape,
-        dtype=X.dtype,
-        sparse=X.sparse,
-        row_bytes=n_bytes(first) / first.shape[0],
-        names=None,
-        raw=replace(source.raw, flaw="", original=source),
-        preparation=recipe.to_state(),
+    n_encoded = sum(raw.schema[name].kind in ("text", "picture") for name in raw.usable)
+    return source.n_bytes + (
+        source.shape[0] * _TEXT_ROW_BYTES * max(1, n_encoded) if raw.usable else 0
     )
 
 
@@ -130,35 +51,42 @@ def _warn_of_raw_counts(job: Job, source: DataSource) -> None:
         )
 
 
-def _as_for_graph(job: Job, source: DataSource, recipe: Recipe) -> DataSource:
-    if recipe.kind in ("table", "counts"):
+def _as_for_graph(job: Job, source: DataSource, recipe: Recipe, request: Request) -> DataSource:
+    if source.preparation:
+        return (
+            reweighed(source, recipe)
+            if recipe.is_same(Recipe.from_state(source.preparation))
+            else source
+        )
+    if recipe.kind in ("table", "counts", "row"):
         source = in_order(source, recipe.numbers) if recipe.numbers else source
-        is_alike = source.shape[1] == recipe.n_numbers
+        is_alike = source.shape[1] == recipe.n_numbers or recipe.numbers == []
     else:
         is_alike = True
     if not is_alike or not set(recipe.texts) <= set(source.raw.names):
         raise InputError("graph was built from other columns than X has.")
     logger.info(recipe.summary)
-    return apply_recipe(job, source, recipe)
+    return apply_recipe(job, source, recipe, request.encoder)
 
 
 def prepare(job: Job, source: DataSource, request: Request) -> DataSource:
     """`source` as features. Rows that have been prepared already stay as they are."""
     if source.preparation:
         return source
-    is_open = request.may_change and source.raw.kind != "array"
+    is_open = request.may_change and (source.raw.kind != "array" or bool(source.raw.usable))
     if request.kind == "auto" and not is_open:
         _warn_of_raw_counts(job, source)
     if request.kind == "none" or (request.kind == "auto" and not is_open):
         return source.unprepared()
     with job.progress.step("prepare"):
-        recipe = _learn(job, source, request, table := raw_table(job, source))
-    if request.encoder and (recipe is None or recipe.kind in ("table", "counts")):
+        recipe = learn_recipe(job, source, request, table := raw_table(job, source))
+    kinds = {own.kind for own in recipe.parts or [recipe]} if recipe else set()
+    if request.encoder is not None and not kinds & {"text", "tfidf", "images"}:
         warn("encoder has no effect, since X is neither text nor pictures.")
     if recipe is None:
         return source.unprepared()
     logger.info(recipe.summary)
-    return apply_recipe(job, source, recipe, table)
+    return apply_recipe(job, source, recipe, request.encoder, table)
 
 
 @contextmanager
@@ -181,6 +109,6 @@ def prepared_job(
             request = replace(request, may_change=False)
         with naming(source.path), run.job(size, source.shape[0]) as job:
             recipe = Recipe.from_state(graph_preparation(graph))
-            if recipe and not source.preparation and request.kind != "none":
-                source = _as_for_graph(job, source, recipe)
+            if recipe and request.kind != "none":
+                source = _as_for_graph(job, source, recipe, request)
             yield job, prepare(job, source, request)

@@ -96,6 +96,13 @@ def _contents(model: Estimator) -> dict[str, object]:
         "next_rows": decides and _listing(model, np.array(model._notes["next_rows"], np.int64)),
         "captioned": any(model._notes.get("captions", {}).values()),
         "advice": [text for text in fitted.get("advice_", ()) if text not in warned],
+        "marks": [
+            (label, own)
+            for label, own in zip(
+                fitted.get("classes_", ()), model._notes.get("marks", ()), strict=False
+            )
+            if own
+        ],
         "confusions": [
             (*fitted["classes_"][pair].tolist(), count)
             for *pair, count in model._notes.get("confusions", ())

@@ -2,7 +2,6 @@
 
 import tempfile
 import warnings
-from pathlib import Path
 
 import click
 import numpy as np
@@ -13,7 +12,7 @@ from sklearn.preprocessing import quantile_transform, scale
 from scalefme import FME, open_dataset
 from scalefme.engine.resources import local_threads
 from scalefme.prepare import encoding
-from scalefme.prepare.models import Model
+from scalefme.prepare.encoders.models import ENGLISH, Model
 from scripts.benchmarks.common import header, logistic_regression, row, timed
 from scripts.datasets import FOLDER, accuracy, draw_labels, features, load
 
@@ -87,25 +86,15 @@ def counts():
 @main.command()
 def text():
     table = pd.read_csv(path := FOLDER / "banking77.csv")
-    truth, encoder = pd.factorize(table["label"])[0], encoding._encoder(Model.named("text", None))
+    truth, encoder = (
+        pd.factorize(table["label"])[0],
+        encoding._encoder(Model.named("text", ENGLISH)),
+    )
     seconds, X = timed(features, path)
-    own = timed(encoder, table["text"].to_numpy()[::8])[0] * 8 / local_threads()
+    own = timed(encoder, table["text"].tolist()[::8])[0] * 8 / local_threads()
     header("FME on the file", "With tf-idf", "On banking77.npz", "Time, over the encoder's own")
     found = (X, truth), (features(path, encoder="tfidf"), truth), load("banking77")
     row(*(cell(scores(*pair, draws=2)) for pair in found), f"{seconds / own:.2f}")
-
-
-@main.command()
-def images():
-    from PIL import Image
-
-    (pixels, truth), given = load("fashion"), load("fashion_r18")
-    with tempfile.TemporaryDirectory() as folder:
-        for at, picture in enumerate(pixels[: len(given[1])]):
-            Image.fromarray(picture.reshape(28, 28)).save(Path(folder, f"{at}.png"))
-        X = features(folder)
-    header("FME on PNG files", "On fashion_r18.npz")
-    row(cell(scores(X, truth[: len(X)])), cell(scores(*given)))
 
 
 @main.command()

@@ -120,7 +120,7 @@ def test_vectors_in_every_form(form):
         table.to_pandas().to_csv("t.csv", index=False)
         sources += ["t.csv", table.to_pandas()]
     for source in sources:
-        with pytest.warns(UserWarning, match="'tags', 'stars' .beside the embedding"):
+        with pytest.warns(UserWarning, match="not features: .*'(tags|stars)'"):
             np.testing.assert_allclose(open_dataset(source).X.compute(), X)
 
 

@@ -3,6 +3,7 @@
 import re
 import runpy
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -62,6 +63,17 @@ def test_embed_wines(run):
     fitted, new = (names["embed"].transform(names[rows]) for rows in ("X", "new"))
     assert new.shape == (len(names["truth"]), 2)
     assert np.mean(names["y"][pairwise_distances_argmin(new, fitted)] == names["truth"]) > 0.85
+
+
+def test_annotate_cells(run):
+    names, (percent,) = run(
+        "annotate_cells.py", r"From 16 labels, (\d+)% of 800 cells are right\.\n"
+    )
+    assert int(percent) >= 97
+    page = Path("report.html").read_text()
+    for name, genes in names["MARKERS"].items():
+        marks = re.search(rf'id="marks".*?<td>{name}<td>(.*?)</tr>', page, re.S)[1]
+        assert set(marks.split(", ")[:3]) == set(genes)
 
 
 def test_on_a_cluster(tmp_path):

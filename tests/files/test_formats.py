@@ -247,7 +247,7 @@ def parquet(**columns):
         ("null.parquet", parquet(a=[0.5, 1.5, None]), "row 2 .*'a': the value is missing"),
         ("nan.parquet", parquet(a=[[0.5, 1], [1, np.nan]]), "row 1 .*'a': nan"),
         ("ragged.parquet", parquet(a=[[0.5, 1], [1], [1, 2]]), "row 1 .*has 1 numbers"),
-        ("lists.parquet", parquet(a=[[0.5]], b=[[1.5]]), "several list columns"),
+        ("lists.parquet", parquet(a=[[0.5], [1]], b=[[1.5], None]), "row 1 .*'b'.*missing"),
         ("rows.parquet", lambda path: pd.DataFrame({"a": []}).to_parquet(path), "no rows"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",

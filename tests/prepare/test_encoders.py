@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -9,13 +10,17 @@ import pandas as pd
 import pytest
 from PIL import Image
 from sklearn.feature_extraction.text import TfidfVectorizer
+from sklearn.preprocessing import normalize
 
 from scalefme import FME, load, open_dataset
-from scalefme.errors import StorageError
+from scalefme.errors import InstallationError, StorageError
 from scalefme.prepare import encoding
-from scalefme.prepare.models import Model
+from scalefme.prepare.encoders import texts
+from scalefme.prepare.encoders.models import ENGLISH, PICTURES, Model
+from scalefme.prepare.encoders.texts import without_markup
 from scalefme.prepare.pictures import load_picture
-from scripts.datasets import FOLDER
+from scalefme.prepare.words import words_of
+from scripts.datasets import FOLDER, features
 from tests.oracles import assert_close
 from tests.samples import drawings, real, sentences
 
@@ -23,13 +28,18 @@ TEXTS, TOPICS = sentences()
 TABLE = pd.DataFrame({"text": TEXTS, "label": np.where(np.arange(len(TEXTS)) < 6, TOPICS, "")})
 
 
-def encoder(kind):
+def need(kind):
+    """Skip where the default encoder of "text" or "images" cannot be had, but never in CI."""
     try:
-        return encoding._encoder(Model.named(kind, None))
-    except StorageError as error:
+        return encoding._encoder(Model.named(kind, ENGLISH if kind == "text" else PICTURES))
+    except (StorageError, InstallationError) as error:
         if os.environ.get("CI"):
             raise
         pytest.skip(str(error))
+
+
+def embedded(texts, **request):
+    return features(pd.DataFrame({"text": texts}), **request)
 
 
 def test_tfidf_is_scikit_learns():
@@ -40,12 +50,12 @@ def test_tfidf_is_scikit_learns():
 
 def test_sentences_are_encoded_as_in_the_reference_set():
     vectors = real("banking77")[0][:20]
-    found = encoder("text")(pd.read_csv(FOLDER / "banking77.csv")["text"].to_numpy()[:20])
+    found = embedded(pd.read_csv(FOLDER / "banking77.csv")["text"][:20])
     assert np.einsum("ij,ij->i", found, vectors).min() > 0.97
 
 
 def test_from_sentences_to_labels(command, anywhere):
-    encoder("text")
+    need("text")
     TABLE.rename(columns={"text": "question"}).assign(stars=3.5).to_csv("t.csv", index=False)
     assert "revision 751bff" in command("fit fme t.csv -o result.zarr --text-column question").err
     model = load("result.zarr")
@@ -54,16 +64,18 @@ def test_from_sentences_to_labels(command, anywhere):
 
 
 def test_nothing_is_encoded_twice(command, monkeypatch):
-    embed, counts = type(encoder("text")).__call__, []
+    embed, counts = type(need("text")).__call__, []
 
     def fail_at_the_third(self, texts):
+        if len(texts) == 1:  # the probe
+            return embed(self, texts)
         counts.append(len(texts))
         if len(counts) == 3:
             raise OSError("killed")
         return embed(self, texts)
 
     monkeypatch.setitem(encoding._TASK_ROWS, "text", 10)
-    monkeypatch.setattr(type(encoder("text")), "__call__", fail_at_the_third)
+    monkeypatch.setattr(type(need("text")), "__call__", fail_at_the_third)
     TABLE.to_csv("t.csv", index=False)
     command("convert t.csv -o t.zarr --workdir work", status=2)
     command("convert t.csv -o t.zarr --workdir work")
@@ -73,11 +85,23 @@ def test_nothing_is_encoded_twice(command, monkeypatch):
     np.testing.assert_array_equal(load("result.zarr").predict("t.csv"), TOPICS)
 
 
-def test_a_local_folder_as_the_encoder(tmp_path):
-    model = encoder("text").model
+def test_a_folder_may_move_but_not_change(command):
+    need("text")
+    os.mkdir("old")
     for name in ("onnx/model.onnx", "tokenizer.json"):
-        shutil.copy(model.file(name), tmp_path)
-    assert_close(FME(encoder=tmp_path).fit(TABLE).embedding_, FME().fit(TABLE).embedding_)
+        shutil.copy(Model.named("text", ENGLISH).file(name), "old")
+    TABLE.to_csv("t.csv", index=False)
+    (model := FME(encoder=Path("old")).fit(TABLE)).save("r.zarr")
+    assert_close(model.embedding_, FME().fit(TABLE).embedding_)
+    os.rename("old", "new")
+    assert "place with --encoder" in command("predict r.zarr t.csv -o p.csv", status=2).err
+    command("predict r.zarr t.csv -o p.csv --encoder new")
+    assert pd.read_csv("p.csv")["label"].tolist() == TOPICS.tolist()
+    Path("new/1_Pooling").mkdir()
+    Path("new/1_Pooling/config.json").write_text('{"pooling_mode": "cls"}')
+    assert "has changed" in command("predict r.zarr t.csv -o q.csv --encoder new", status=2).err
+    with pytest.raises(ValueError, match="only an ONNX network, and needs the pooling cls"):
+        FME(encoder="new").fit(TABLE)
 
 
 def test_offline_the_error_offers_tfidf(monkeypatch):
@@ -86,15 +110,90 @@ def test_offline_the_error_offers_tfidf(monkeypatch):
         FME(encoder="nobody/nothing").fit(TABLE)
 
 
-def test_from_pictures_to_labels(tmp_path):
-    encoder("images")
-    shapes = drawings(tmp_path / "pictures")
-    model = FME().fit(data := open_dataset(tmp_path / "pictures"))
-    assert dict(zip(data.ids.compute(), np.asarray(model.labels_), strict=True)) == shapes
-    pd.DataFrame({"path": [f"pictures/{name}" for name in shapes]}).to_csv(
-        tmp_path / "t.csv", index=False
-    )
-    assert model.predict(tmp_path / "t.csv").compute().tolist() == list(shapes.values())
+def test_html_is_read_as_its_text():
+    need("text")
+    style = "<style>" + "p {margin: 0} " * 200 + "</style>"
+    pages = [f"<html><head>{style}</head><p>{t[:2]}<b>{t[2:]}</b></p></html>" for t in TEXTS]
+    assert_close(embedded(pages), embedded(TEXTS))
+    assert_close(*(embedded(own, encoder="tfidf").toarray() for own in (pages, TEXTS)))
+    assert without_markup("if a < b and c > d, write <name>") == "if a < b and c > d, write <name>"
+    assert without_markup("one<br>two &amp; <i>th</i>ree") == "one two & three"
+
+
+def test_a_long_text_is_the_mean_of_its_pieces():
+    need("text")
+    halves = [" ".join([word] * 200) for word in ("rain", "soup", "golf")]
+    vectors = embedded([*halves, f"{halves[0]} {halves[1]}", f"{halves[0]} {halves[2]}"])
+    for whole, second in ((3, 1), (4, 2)):
+        assert_close(vectors[whole], normalize([vectors[0] + vectors[second]])[0], 1e-5)
+
+
+def test_the_pieces_of_a_very_long_text_reach_its_end():
+    pieces = texts._pieces("rain " * 20_000 + "soup", need("text").tokenizer, 256)
+    assert len(pieces) == texts.MOST_PIECES and pieces[-1].endswith("soup")
+
+
+@pytest.mark.parametrize(
+    ("text", "words"),
+    [
+        ("काम कीमा", ["काम", "कीमा"]),
+        ("北京ab", ["北", "京", "北京", "ab"]),
+        ("ฝนตก", ["ฝ", "น", "ต", "ก", "ฝน", "นต", "ตก"]),
+        ("น้ำ", ["น้ํ", "า", "น้ํา"]),
+        ("E\u0301te\u0301, 서울", ["été", "서울"]),
+    ],
+)
+def test_words_in_any_script(text, words):
+    assert words_of(text) == words
+
+
+GERMAN = ["Meine Karte ist leider verloren gegangen", "Ich möchte mein Geld zurück"] * 9
+
+
+def test_another_language_is_told_from_english_and_from_names():
+    assert texts.other_language(GERMAN) == texts.other_language(TEXTS + GERMAN) == "de"
+    names = ["Braund, Mr. Owen Harris", "Heikkinen, Miss. Laina", "bosch spi46mw01e", "12345"]
+    assert texts.other_language(TEXTS) is texts.other_language(names) is None
+
+
+def test_without_its_extra_another_language_gives_the_install_command(monkeypatch):
+    need("text")
+    monkeypatch.setattr(encoding, "_load", encoding._load.__wrapped__)
+    monkeypatch.setitem(sys.modules, "torch", None)
+    with pytest.raises(ImportError, match=r"not in English.*pip install '.\[encoders\]'"):
+        embedded(GERMAN)
+
+
+def test_text_that_the_tokenizer_cannot_read_is_never_embedded():
+    need("text")
+    thai = "วันนี้ฝนตกหนักมาก"
+    model = FME().fit(TABLE)
+    with pytest.raises(ValueError, match=r"tokenizer .* does not know"):
+        model.predict([thai])
+    with pytest.warns(UserWarning, match="count as empty"):
+        found = model.transform([thai, "", "Rain 😀😀😀😀", *TEXTS * 2])
+    assert_close(found[0], found[1])
+    assert not np.allclose(found[2], found[1])
+
+
+class Letters:
+    def __init__(self, letters):
+        self.letters = letters
+
+    def encode(self, texts):
+        return np.array([[text.count(letter) for letter in self.letters] for text in texts])
+
+
+def test_an_object_as_the_encoder(anywhere, tmp_path):
+    own = Letters("aeiourst")
+    model = FME(encoder=own, tol=1e-9).fit(TABLE)
+    assert_close(embedded(TEXTS, encoder=own), normalize(own.encode(TEXTS)), 1e-6)
+    model.save(tmp_path / "r.zarr")
+    with pytest.raises(ValueError, match="a Letters, which is code"):
+        (stored := load(tmp_path / "r.zarr")).predict(TEXTS)
+    with pytest.raises(ValueError, match="has changed"):
+        stored.set_params(encoder=Letters("bcdfghjk")).predict(TEXTS)
+    assert_close(stored.set_params(encoder=own).transform(TEXTS), model.transform(TEXTS))
 
 
 def test_pictures_open_upright_and_in_colour(tmp_path):

@@ -11,12 +11,15 @@ from scalefme.cli.running import Run, cluster_options
 from scalefme.errors import InputError
 
 _result = click.argument("model_path", metavar="RESULT")
+_encoder = click.option("--encoder", metavar="FOLDER", help="The fitted encoder, if it has moved.")
 
 
-def _load(path: str, action: str, run: Run) -> Any:
+def _load(path: str, action: str, run: Run, encoder: str | None) -> Any:
     from scalefme.core.model_file import load_model
 
     model = load_model(path).set_params(**run.parameters)
+    if encoder and hasattr(model, "encoder"):
+        model.set_params(encoder=encoder)
     if not hasattr(model, action):
         other = "an embedding: use transform" if action == "predict" else "which only predicts"
         raise InputError(f"{path} holds {type(model).__name__}, {other}.")
@@ -27,14 +30,17 @@ def _load(path: str, action: str, run: Run) -> Any:
 @_result
 @data_argument
 @answer_options
+@_encoder
 @cluster_options
-def predict(run: Run, model_path: str, data: DataArgument, answers: Answers) -> dict:
+def predict(
+    run: Run, model_path: str, data: DataArgument, answers: Answers, encoder: str | None
+) -> dict:
     """Label new rows, as a table or into AnnData."""
     from scalefme.io.export.own_columns import own_columns
     from scalefme.io.export.provenance import provenance_of
 
     answers.check_place()
-    answers.check_model(model := _load(model_path, "predict", run))
+    answers.check_model(model := _load(model_path, "predict", run, encoder))
     if output := answers.output:
         check_paths(run.workdir, output, answers.overwrite, model_path, data.path)
     dataset = data.open(run.quiet, model._fitted_input().read_options())
@@ -56,14 +62,17 @@ def predict(run: Run, model_path: str, data: DataArgument, answers: Answers) -> 
 @data_argument
 @output_option
 @overwrite_option
+@_encoder
 @cluster_options
-def transform(run: Run, model_path: str, data: DataArgument, output: str, overwrite: bool) -> dict:
+def transform(
+    run: Run, model_path: str, data: DataArgument, output: str, overwrite: bool, encoder: str | None
+) -> dict:
     """Embed new rows, as a table or as zarr."""
     from scalefme.io.export.result_files import check_format, write_results
 
     suffix = check_format(output)
     check_paths(run.workdir, output, overwrite, model_path, data.path)
-    model = _load(model_path, "transform", run)
+    model = _load(model_path, "transform", run, encoder)
     dataset = data.open(run.quiet, model._fitted_input().read_options())
     with run.started(output, by_workers=suffix == "zarr"):
         write_results(output, model._embeddings(dataset), overwrite)

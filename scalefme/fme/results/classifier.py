@@ -7,6 +7,7 @@ import numpy as np
 
 from scalefme.core.inputs import Input
 from scalefme.core.results import Fitted, State
+from scalefme.data.columns import as_table
 from scalefme.data.items import captions_at
 from scalefme.engine.tables import Table
 from scalefme.engine.tasks import fuse_blocks
@@ -24,6 +25,7 @@ from scalefme.fme.results.embedding import collect_embedding
 from scalefme.fme.sources.manifold import ManifoldScores
 from scalefme.fme.sources.protocol import SourceScores
 from scalefme.fme.training.context import Training
+from scalefme.prepare.markers import class_marks
 
 
 @dataclass(frozen=True, eq=False)
@@ -136,5 +138,8 @@ def collect_classifier(
         embedding = cast(EmbeddingModel, fitted.model).embedding
         model = _model(result, solution, embedding, decision, out_of_sample, data.source.in_memory)
         notes = _report_notes(data, result)
+        notes["marks"] = class_marks(
+            data.source, as_table(fitted.per_row["labels"], "labels"), classes
+        )
     attributes = {**fitted.attributes, **_attributes(result)}
     return replace(fitted, attributes=attributes, notes=fitted.notes | notes, model=model)

@@ -31,7 +31,7 @@ _TILE_ROWS = 1024
 
 def _standardized(X: Matrix, mean: np.ndarray, scale: np.ndarray) -> np.ndarray:
     """Trees compare in float32, where an offset or a tiny unit would hide all differences."""
-    return ((dense(X) - mean) / scale).clip(-1e30, 1e30).astype(np.float32)
+    return ((dense(X[:, : len(mean)]) - mean) / scale).clip(-1e30, 1e30).astype(np.float32)
 
 
 @dataclass(frozen=True, eq=False)
@@ -142,15 +142,15 @@ def _labelled_rows(training: Training) -> Table:
 def _suits(training: Training) -> bool:
     """Trees gain nothing on pixels, words or embeddings, where no column means much alone."""
     problem = training.problem
-    if not training.sample.tested.any() or problem.n_features > _MOST_FEATURES:
+    if not training.sample.tested.any() or problem.n_columns > _MOST_FEATURES:
         return False
-    if problem.n_features <= _FEW_FEATURES:
+    if problem.n_features <= _FEW_FEATURES or problem.is_prepared:
         return True
     if not problem.is_table:
         return False
     values = np.sort(dense(training.sample.X), axis=0)
     repeats = (values[1:] == values[:-1]).mean(axis=0)
-    return problem.is_prepared or bool(np.median(repeats) > 0.9)
+    return bool(np.median(repeats) > 0.9)
 
 
 def fit_forest(training: Training, is_weighted: bool) -> tuple[ForestPredictor, np.ndarray] | None:
@@ -160,8 +160,11 @@ def fit_forest(training: Training, is_weighted: bool) -> tuple[ForestPredictor, 
     labels = _labelled_rows(training)
     n_classes = len(training.labels.classes)
     weights = training.weights if is_weighted else None
-    seed = training.problem.seed
-    forest, unseen = grow_forest(labels["X"], labels["codes"], n_classes, seed, weights)
+    problem = training.problem
+    width = problem.n_features if problem.n_features <= _FEW_FEATURES else problem.n_columns
+    forest, unseen = grow_forest(
+        labels["X"][:, :width], labels["codes"], n_classes, problem.seed, weights
+    )
     count = len(training.sample.label_codes)
     return forest, forest.votes(labels["X"][:count], unseen[:, :count])
 

@@ -46,6 +46,7 @@ class ClassificationProblem(Problem):
     batches: PlacedLabels | None  # each row's batch, if the user named them
     is_table: bool  # whether the features are a table's columns, by their names
     is_prepared: bool  # from mixed columns
+    n_columns: int  # the first features, which are a table's. Any others are texts or vectors.
 
 
 def _draw_labels(

@@ -12,14 +12,17 @@ from scalefme.data.sources import DataSource, Rows
 from scalefme.engine.job import Job
 from scalefme.engine.progress import warn
 from scalefme.engine.shards import Sharded
+from scalefme.engine.tables import Table
 from scalefme.errors import InputError
 from scalefme.io.opening import open_raw
 from scalefme.io.readers.options import ReadOptions
+from scalefme.prepare.applying import apply_recipe, parts_with_recipes
+from scalefme.prepare.blocks import reweighed
+from scalefme.prepare.encoders.objects import Encoder
 from scalefme.prepare.new_rows.genes import with_fitted_genes
 from scalefme.prepare.profiles import Profile, check_numbers, refusal
 from scalefme.prepare.recipe import Recipe
 from scalefme.prepare.sampling import quick_sample, raw_table
-from scalefme.prepare.steps import apply_recipe
 from scalefme.prepare.tables.mixed import check_texts
 from scalefme.schema.types import ColumnType, Schema, stored_schema
 
@@ -39,7 +42,7 @@ def _is_prepared(source: DataSource, recipe: Recipe) -> bool:
         if not recipe.is_same(Recipe.from_state(source.preparation)):
             raise InputError("X was prepared in another way than the fitted rows: give it raw.")
         return True
-    if recipe.kind == "table":
+    if recipe.kind in ("table", "row"):
         missing = [name for name in recipe.texts if name not in source.raw.names]
     elif "model" in recipe.plan and not source.raw.usable and source.shape[1] == recipe.width:
         return True
@@ -50,6 +53,15 @@ def _is_prepared(source: DataSource, recipe: Recipe) -> bool:
     return False
 
 
+def _check_values(
+    source: DataSource, table: Sharded, names: list[str] | None, profile: Profile
+) -> Table:
+    """Gives the sample that it judged."""
+    sample = quick_sample(table, source.row_bytes)
+    check_numbers(sample["X"], names or list(map(str, range(source.shape[1]))), profile)
+    return sample
+
+
 @dataclass(frozen=True, eq=False)
 class FittedInput:
     estimator: str  # its name
@@ -57,6 +69,7 @@ class FittedInput:
     names: np.ndarray | None
     recipe: Recipe | None
     notes: dict[str, Any]
+    encoder: str | Encoder | None  # the estimator's now
 
     @property
     def _profile(self) -> Profile:
@@ -77,7 +90,8 @@ class FittedInput:
         if recipe := self.recipe:
             usual = {"table": "category", "images": "picture"}.get(recipe.kind, "text")
             for name in recipe.texts:
-                schema[name] = ColumnType("date" if name in recipe.plan.get("dates", ()) else usual)
+                kind = "date" if name in recipe.plan.get("dates", ()) else usual
+                schema[name] = stored[name] if recipe.kind == "row" else ColumnType(kind)
         return schema
 
     @property
@@ -87,9 +101,12 @@ class FittedInput:
     def read_options(self) -> ReadOptions:
         """What lets a file of new rows give the features of the fit."""
         origin = self.notes["origin"]
+        names = None if self.names is None else self.names.tolist()
+        if names is None and self.recipe and self.recipe.texts:  # beside numbers that have no names
+            names = self.recipe.texts if "features" in origin else None
         return ReadOptions(
-            all_numbers=self.names is None,
-            fitted_names=None if self.names is None else self.names.tolist(),
+            all_numbers=names is None,
+            fitted_names=names,
             fitted_schema=self.schema,
             fitted_genes=self._has_genes,
             fitted_key=origin.get("features"),
@@ -109,8 +126,8 @@ class FittedInput:
             warn(f"The model was fitted on {fitted}, and is given {given}.")
         with naming(source.path):
             if recipe and _is_prepared(source, recipe):
-                return replace(source, preparation=recipe.to_state())
-            if recipe and recipe.kind not in ("table", "counts"):
+                return reweighed(source, recipe)
+            if recipe and recipe.kind not in ("table", "counts") and not recipe.n_numbers:
                 return source
             source = self._matched(source if recipe else source.unprepared())
             wanted = recipe.n_numbers if recipe else self.n_features
@@ -130,28 +147,30 @@ class FittedInput:
         _check_names(np.asarray(source.names).tolist(), names)
         return source
 
-    def _check(self, source: DataSource, table: Sharded) -> None:
-        for name, fitted in self.schema.items():  # a store cannot be read anew, in the fitted unit
+    def _check_units(self, source: DataSource) -> None:
+        """A store cannot be read anew, in the fitted unit."""
+        for name, fitted in self.schema.items():
             unit = source.raw.schema.get(name, fitted).unit
-            if fitted.kind == "number" and unit and fitted.unit and unit != fitted.unit:
+            if unit and fitted.unit and unit != fitted.unit:
                 raise refusal(f"has the column {name!r} in {unit}, and the fit in {fitted.unit}.")
-        sample = quick_sample(table, source.row_bytes)
-        names = self._numbers or list(map(str, range(source.shape[1])))
-        check_numbers(sample["X"], names, self._profile)
-        if self.recipe:
-            check_texts(sample, self.recipe, source.raw.names)
 
     def features(self, job: Job, source: DataSource, check: bool) -> Rows:
         """Of rows that `open` gave. With `check`, those unlike the fitted ones are refused."""
-        check = check and bool(self._profile) and source.choices.get("check", True)
+        check = check and source.choices.get("check", True)
         if source.preparation:
             return source.rows(job)
-        if not self.recipe:
+        if check:
+            self._check_units(source)
+        if not (recipe := self.recipe):
             rows = source.rows(job)
-            if check:
-                self._check(source, rows.table)
+            if check and self._profile:
+                _check_values(source, rows.table, self._numbers, self._profile)
             return rows
-        table = raw_table(job, source) if self.recipe.kind in ("table", "counts") else None
-        if check and table:
-            self._check(source, table)
-        return apply_recipe(job, source, self.recipe, table).rows(job)
+        table = raw_table(job, source) if recipe.kind in ("table", "counts") else None
+        for part, own in parts_with_recipes(source, recipe) if check else ():
+            if own.profile:
+                sample = _check_values(
+                    part, table or raw_table(job, part), own.numbers, own.profile
+                )
+                check_texts(sample, own, part.raw.names)
+        return apply_recipe(job, source, recipe, self.encoder, table).rows(job)

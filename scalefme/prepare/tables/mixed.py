@@ -31,6 +31,12 @@ _MOST_WORDS_AMONG_DATES = 0.2
 _YEAR_300 = -610_000  # in days. Format 2 took the 24 of 1/2/24 for the year 24.
 
 
+class NoUsableColumn(InputError):
+    def __init__(self, where: str, left_out: dict[str, list[str]]) -> None:
+        super().__init__(f"{where} has no column to learn from, only {by_reason(left_out)}.")
+        self.left_out = left_out
+
+
 def _extremes(table: Table) -> np.ndarray:
     X = table["X"]
     gaps = np.isnan(X).any(axis=0)
@@ -58,7 +64,9 @@ def _read_text(
     if column.kind == "date":
         return "date", column.order or date_form(name, cells)
     if column.kind != "category":
-        return "free text" if column.kind == "text" else "pictures", None
+        return {"text": "free text", "picture": "pictures"}.get(
+            column.kind, "beside the vector"
+        ), None
     least = 1 + (len(cells) >= 50)
     levels = sorted((-count, level) for level, count in counts.items() if count >= least)
     levels = levels[:most_levels]
@@ -167,9 +175,9 @@ def learn_table(
             left_out[kind].append(name)
     where = source.path or "X"
     if not any(done.values()):
-        raise InputError(f"{where} has no column to learn from, only {by_reason(left_out)}.")
+        raise NoUsableColumn(where, dict(left_out))
     if unexpected := {reason: own for reason, own in left_out.items() if reason != "constant"}:
-        remedy = " To embed text, use open_dataset(text=...)." * ("free text" in unexpected)
+        remedy = ' To use all columns, leave out prepare="table".' * ("free text" in unexpected)
         warn(f"{where}: not features: {by_reason(unexpected)}.{remedy}")
     for reason, own in raw.left_out.items():
         left_out[reason] += own

@@ -108,7 +108,7 @@ def _differences(
         if at in numeric[:_MOST_COMPARED_NUMBERS]:
             own = numbers[:, list(np.asarray(table.names)).index(name)]
             differs = _differing_numbers(cells, own.astype(float), column).tolist()
-        elif at in numeric or column.kind == "date":  # which every spreadsheet spells anew
+        elif at in numeric or column.kind == "date" or not column.is_text:  # spelled anew by now
             continue
         else:
             own = texts[:, raw.names.index(name)]

@@ -77,10 +77,11 @@ class NumberReader:
                 joined = pa.concat_arrays([chunk for cells in columns for chunk in cells.chunks])
                 if not (values := only.notation.parse(joined)).null_count:
                     return np.ascontiguousarray(values.to_numpy().reshape(len(pairs), -1).T)
-        parts = [self._column(at, cells, start) for at, cells in pairs]
+        parts = [self.column(at, cells, start) for at, cells in pairs]
         return np.ascontiguousarray(np.array(parts, np.result_type(*{p.dtype for p in parts})).T)
 
-    def _column(self, at: int, cells: pa.ChunkedArray, start: int) -> np.ndarray:
+    def column(self, at: int, cells: pa.ChunkedArray, start: int) -> np.ndarray:
+        """One column's rows from `start`."""
         if pa.types.is_duration(cells.type):
             counts = cells.cast(pa.int64()).cast(pa.float64(), safe=False)
             cells = pc.divide(counts, _PER_SECOND[cells.type.unit])

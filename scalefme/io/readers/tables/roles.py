@@ -1,6 +1,7 @@
 """Which columns of a table are features, labels and ids."""
 
 import fnmatch
+import os
 import re
 from collections import Counter
 from typing import NamedTuple
@@ -25,12 +26,11 @@ _ID_NAME = re.compile(
     r"|(row|sample|cell|user|item|subject|patient|customer|image|doc)id)|.*[a-z]I[dD]"
 )
 _LEAST_COUNTED, _LEAST_DISTINCT, _LONGEST_GUESSED_ID = 10, 20, 200
-_MOST_BESIDE_PICTURES = 4  # more columns are features that were taken from them
 
 
 class Roles(NamedTuple):
     features: list[int]  # columns of numbers, or one of vectors
-    texts: list[int]  # which a preparation may use
+    texts: list[int]  # the other features, which are kept as text until they are prepared
     shown: list[int]  # other texts, that tell a person what a row is
     labels: int | None
     ids: int | None
@@ -131,23 +131,16 @@ def _guess_ids(fields: list[Field], free: list[int]) -> int | None:
 
 
 def _guess_features(
-    fields: list[Field], free: list[int], others: list[int], path: str
+    fields: list[Field], free: list[int], others: list[int]
 ) -> tuple[list[int], dict[str, list[str]]]:
     """The columns of numbers and of text, and the others' names by why they are left out."""
-    lists = [at for at in free if fields[at].kind == "vector"]
-    lists = [at for at in lists if fields[at].type.given] or lists
-    lists = lists or [at for at in free if fields[at].type.is_vector]
-    if len(lists) > 1:
-        names = listed([fields[at].name for at in lists])
-        raise InputError(
-            f"{path} has several list columns: use open_dataset(features=...) with one of {names}."
-        )
+    has_vectors = any(fields[at].kind == "vector" for at in free)
     chosen = []
     left_out = dict[str, list[str]]()
     for at in free:
         field = fields[at]
         reasons = {
-            "beside the embedding": bool(lists) and at not in lists,
+            "whole numbers beside a vector": has_vectors and field.kind == "integers",
             "empty": field.kind == "empty",
             "neither numbers nor text": field.kind == "other",
             "like labels": at in others,
@@ -183,8 +176,9 @@ def _named_features(
     unwanted.update(_matching([name[1:] for name in banned], names, path))
     if wanted := [name for name in given if name not in banned]:
         return [at for at in _matching(wanted, names, path) if at not in unwanted]
-    if options.fitted_key in names:
-        return [names.index(options.fitted_key)]
+    key = [names.index(options.fitted_key)] if options.fitted_key in names else []
+    if key and options.fitted_names is None:
+        return key
     if options.fitted_names is not None and named:
         known = set(map(folded, names))
         missing = [name for name in options.fitted_names if folded(name) not in known]
@@ -194,67 +188,95 @@ def _named_features(
                 "names should match those of fit."
             )
         present = [name for name in options.fitted_names if folded(name) in known]
-        return _matching(present, names, path)
+        return key + _matching(present, names, path)
     return None if options.text is None else [find(options.text, names, path)]
+
+
+def _are_missing(field: Field, path: str) -> bool:
+    """Whether a column only names pictures, as it may beside features that were made of them."""
+    first = next(filter(None, field.sample), "").replace("\\", "/")
+    if field.kind != "picture" or field.type.given or "://" in path or first.startswith("data:"):
+        return False
+    return not any(map(os.path.exists, (os.path.join(os.path.dirname(path), first), first)))
+
+
+def _guessed_features(
+    fields: list[Field], free: list[int], like_labels: list[int], ids: int | None, path: str
+) -> tuple[list[int], dict[str, list[str]]]:
+    chosen, left_out = _guess_features(fields, free, like_labels)
+    # Dates and pictures may name the rows, and still tell of them.
+    kind = "" if ids is None else fields[ids].kind
+    if ids is not None and (
+        kind == "picture" or (kind == "date" and not _looks_like_ids(fields[ids]))
+    ):
+        chosen = sorted([*chosen, ids])
+    missing = [at for at in chosen if _are_missing(fields[at], path)]
+    if len(missing) < len(chosen):  # or else the error will name them
+        chosen = [at for at in chosen if at not in missing]
+        if names := [fields[at].name for at in missing if at != ids]:
+            left_out["pictures that are not there"] = names
+    if not chosen:
+        only = by_reason(left_out) or "ids or labels"
+        raise InputError(f"{path} has no columns of numbers or text, only {only}.")
+    if left_out:
+        warn(
+            f"{path}: not features: {by_reason(left_out)}. To keep one, give its kind with "
+            "open_dataset(columns=...)."
+        )
+    _warn_of_id_features([fields[at] for at in chosen], path, by_name=False)
+    return chosen, left_out
+
+
+def _named_sides(names: list[str], options: ReadOptions, path: str) -> list[int | None]:
+    """The columns of labels, ids and batches that the user or a model names."""
+    is_fitted = folded(options.fitted_ids or "") in {folded(name) for name in names if name}
+    ids = options.fitted_ids if options.ids is None and is_fitted else options.ids
+    return [n if n is None else find(n, names, path) for n in (options.labels, ids, options.batch)]
 
 
 def assign_roles(
     fields: list[Field], named: bool, options: ReadOptions, path: str, in_memory: bool = False
 ) -> Roles:
     names = [field.name for field in fields]
-    labels, ids, batch = (
-        name if name is None else find(name, names, path)
-        for name in (options.labels, options.ids, options.batch)
-    )
-    if ids is None and folded(options.fitted_ids or "") in {folded(name) for name in names if name}:
-        ids = find(str(options.fitted_ids), names, path)
+    labels, ids, batch = _named_sides(names, options, path)
     ignored = [at for at, field in enumerate(fields) if field.kind == "ignore"]
     unwanted = {labels, ids, batch, *ignored, *bookkeeping(fields)}
-    left_out = dict[str, list[str]]()
     chosen = _named_features(names, named, options, path, unwanted)
-    if chosen is None and in_memory and options.all_numbers:
-        numbers = [at for at, field in enumerate(fields) if field.kind == "number" and at != batch]
-        if len(numbers) == len(fields) - (batch is not None):
-            chosen = numbers
-            _warn_of_id_features([fields[at] for at in chosen], path, by_name=True)
+    others = [at for at in range(len(fields)) if at != batch]
+    if (
+        chosen is None
+        and in_memory
+        and options.all_numbers
+        and {fields[at].kind for at in others} == {"number"}
+    ):
+        chosen = others
+        _warn_of_id_features([fields[at] for at in chosen], path, by_name=True)
+
     taken = {*unwanted, *(chosen or ())}
     free = [at for at in range(len(fields)) if at not in taken]
     guessable = [at for at in free if not fields[at].type.given]
     like_labels = _guess_labels(fields, guessable)
     labels = next(iter(like_labels), None) if labels is None else labels
     if ids is None:
-        # A frame has an index of its own, and nobody is told what was read from it.
         ids = _guess_ids(fields, [at for at in guessable if at != labels])
+        # A frame has an index of its own, and nobody is told what was read from it.
         ids = None if in_memory and ids is not None and folded(names[ids]) != "id" else ids
+    left_out = dict[str, list[str]]()
     if chosen is None:
         free = [at for at in free if at not in (labels, ids)]
-        chosen, left_out = _guess_features(fields, free, like_labels, path)
-        if ids is not None and fields[ids].kind == "date" and not _looks_like_ids(fields[ids]):
-            chosen = sorted([*chosen, ids])  # dates may name the rows, and still tell of them
-        if ids is not None and fields[ids].kind == "picture":
-            chosen += [ids] * (
-                len(chosen) < _MOST_BESIDE_PICTURES
-                and not any(fields[at].type.is_vector for at in chosen)
-            )
-        if not chosen:
-            only = by_reason(left_out) or "ids or labels"
-            raise InputError(f"{path} has no columns of numbers or text, only {only}.")
-        if left_out:
-            warn(
-                f"{path}: not features: {by_reason(left_out)}. To keep one, give its kind with "
-                "open_dataset(columns=...)."
-            )
-        _warn_of_id_features([fields[at] for at in chosen], path, by_name=False)
-    if not chosen or (len(chosen) > 1 and any(fields[at].type.is_vector for at in chosen)):
-        raise InputError(f"The features of {path} must be plain columns, or one of lists.")
+        chosen, left_out = _guessed_features(fields, free, like_labels, ids, path)
+
+    if not chosen:
+        raise InputError(f"{path} has no features left.")
     for name, count in Counter(names[at] for at in chosen).items():
         if count > 1:
-            raise InputError(f"{path} has {count} columns named {name!r}: rename them.")
-    texts = [at for at in chosen if fields[at].type.is_text]
-    features = [at for at in chosen if not fields[at].type.is_text]
+            remedy = "rename them" if name else "give them names"
+            raise InputError(f"{path} has {count} columns named {name!r}: {remedy}.")
+    vectors = [at for at in chosen if fields[at].type.is_vector]
+    features = vectors[:1] or [at for at in chosen if not fields[at].type.is_text]
+    texts = sorted(set(chosen) - set(features))
     shown = [
         at for at, field in enumerate(fields) if field.is_content and at not in (*texts, labels)
     ]
-    return Roles(
-        features, texts, shown[:2] * (options.fitted_names is None), labels, ids, batch, left_out
-    )
+    is_new = options.fitted_names is not None
+    return Roles(features, texts, [] if is_new else shown[:2], labels, ids, batch, left_out)

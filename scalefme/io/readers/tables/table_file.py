@@ -103,7 +103,7 @@ class TableFile(ABC):
 
     def __init__(self, path: str) -> None:
         self.path = path
-        self._width = 0
+        self._widths: dict[int, int] = {}  # of the vectors in each column
         self.faults: Problems = {}
         self.gaps: Problems = {}  # which a preparation can mend
 
@@ -182,9 +182,8 @@ class TableFile(ABC):
 
     def vectors(self, cells: pa.ChunkedArray, column: int, start: int) -> np.ndarray:
         entries, lengths = entries_of(cells)
-        width = self._width = self._width or int(
-            np.median(lengths[lengths > 0] if lengths.any() else 1)
-        )
+        usual = int(np.median(lengths[lengths > 0] if lengths.any() else 1))
+        width = self._widths.setdefault(column, usual)
         row = int(np.argmax(lengths != width))
         cause = ""
         if lengths[row] != width:

@@ -1,9 +1,11 @@
 """A table of named columns, whatever its format, as a `DataSource`."""
 
+import json
 import re
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from decimal import Decimal
+from typing import Any
 
 import numpy as np
 
@@ -68,6 +70,18 @@ def _features(
     return X
 
 
+def _kept(file: TableFile, numbers: NumberReader, cells: Any, at: int, start: int) -> np.ndarray:
+    """A column as text. Beside a vector, numbers and further vectors are written plainly."""
+    column = file.fields[at].type
+    if column.is_vector:
+        vectors = _features(file, numbers, [cells], [at], start)
+        return np.array(list(map(json.dumps, vectors.astype(float).tolist())), object)
+    if column.kind == "number":
+        values = numbers.column(at, cells, start).astype(float).tolist()
+        return np.array([repr(v).removesuffix(".0") if v == v else "" for v in values], object)
+    return file.text(cells).to_numpy()
+
+
 def _refuse_summaries(
     file: TableFile, roles: Roles, last: np.ndarray, sums: np.ndarray, n_rows: int
 ) -> None:
@@ -97,7 +111,9 @@ def _read(
         cells = dict(zip(wanted, columns, strict=True))
         table = {"X": (X := _features(file, numbers, columns, roles.features, start))}
         if texts:
-            table["texts"] = np.column_stack([file.text(cells[at]).to_numpy() for at in texts])
+            table["texts"] = np.column_stack(
+                [_kept(file, numbers, cells[at], at, start) for at in texts]
+            )
         for name, at in (("y", roles.labels), ("batch", roles.batch)):
             if at is not None:
                 labels = file.labels(cells[at], at, start)
@@ -161,7 +177,10 @@ def _raw(
     names = [file.fields[at].name for at in roles.features]
     is_vector = bool(names) and file.fields[roles.features[0]].type.is_vector
     if is_vector:  # nothing sensible fills a gap there
-        file.faults = file.gaps | file.faults
+        file.faults = {
+            at: gap for at, gap in file.gaps.items() if file.fields[at].type.is_vector
+        } | file.faults
+        file.gaps = {}
     kept = _as_fitted([file.fields[at].name for at in (*roles.texts, *roles.shown)], options)
     usable = tuple(kept[: len(roles.texts)])
     flaw = (

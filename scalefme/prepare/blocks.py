@@ -1,0 +1,152 @@
+"""How much each block of a row's features counts: its text, say, beside its numbers.
+
+Without labels, each block gets the share at which it varies the distances between rows as much as
+any other. With labels, the shares are their mean under the evidence of a Gaussian process, whose
+kernel falls with the weighted distance. The labels then speak against a block that is idle.
+"""
+
+from dataclasses import replace
+from itertools import pairwise
+
+import numpy as np
+from scipy import linalg, sparse
+
+from scalefme import constants
+from scalefme.data.columns import Column
+from scalefme.data.labels import UNLABELLED, Labels
+from scalefme.data.sources import DataSource
+from scalefme.data.statistics import random_keys
+from scalefme.engine import tables
+from scalefme.engine.execution import gather
+from scalefme.engine.job import Job
+from scalefme.engine.progress import logger
+from scalefme.engine.resources import Resources
+from scalefme.engine.shards import Sharded, side_by_side
+from scalefme.engine.tables import Matrix, Table
+from scalefme.prepare.recipe import Recipe
+from scalefme.prepare.sampling import sample_of
+
+_JUDGED_ROWS = 400
+_SWEEPS = 6
+_LEAST_SHARE = 1e-4  # so that stored features can be weighed anew
+
+
+def _distances(X: Matrix, edges: list[int]) -> np.ndarray:
+    """For each block, the squared distances between all rows."""
+    found = []
+    for start, stop in pairwise(edges):
+        block = X[:, start:stop].astype(float)
+        products = tables.dense(block @ block.T)
+        lengths = products.diagonal()
+        found.append((lengths[:, None] + lengths - 2 * products).clip(0))
+    return np.array(found)
+
+
+def plain_weights(features: Sharded, edges: list[int]) -> dict[str, list[float]]:
+    """Each block's "variances", and its "shares" before any label is seen."""
+    X = sample_of(features, _JUDGED_ROWS)["X"]
+    pairs = _distances(X, edges)[:, ~np.eye(X.shape[0], dtype=bool)]
+    if not pairs.size:
+        pairs = np.ones((len(edges) - 1, 1))
+    means = pairs.mean(axis=1)
+    varies = means > 1e-12
+    shares = np.where(varies, means / np.maximum(pairs.std(axis=1), 0.05 * means + 1e-30), 0)
+    return {
+        "variances": np.where(varies, means / 2, 1).tolist(),
+        "shares": np.maximum(shares / (shares.sum() or 1), _LEAST_SHARE).tolist(),
+    }
+
+
+def _evidence(squares: np.ndarray, Y: np.ndarray) -> float:
+    """The log marginal likelihood of centred indicators, at the best noise and amplitude."""
+    kernel = np.exp(-squares / 2)
+    kernel += kernel.mean() - kernel.mean(axis=0) - kernel.mean(axis=1)[:, None]
+    kernel /= max(kernel.diagonal().mean(), 1e-12)
+    found = []
+    for noise in constants.BLOCK_NOISES:
+        root = linalg.cholesky(kernel + noise * np.eye(len(Y)), lower=True, check_finite=False)
+        misfit = np.sum(linalg.solve_triangular(root, Y, lower=True, check_finite=False) ** 2)
+        # The centred rows have one dimension less, in which the kernel is only the noise.
+        volume = np.log(root.diagonal()).sum() - np.log(noise) / 2
+        found.append(-(len(Y) - 1) * np.log(misfit) / 2 - volume)
+    return (Y.shape[1] - 1) * max(found)
+
+
+def learn_shares(distances: np.ndarray, codes: np.ndarray, plain: np.ndarray) -> np.ndarray:
+    """`distances` are each block's squares between labelled rows, in its own variances."""
+    Y = (codes[:, None] == np.unique(codes)).astype(float)
+    Y -= Y.mean(axis=0)
+    evidence: dict[tuple, float] = {}
+
+    def shares(levels: tuple) -> np.ndarray:
+        return plain * levels / (plain @ levels)
+
+    def judge(levels: np.ndarray) -> float:
+        if not levels.any():
+            return -np.inf
+        if (key := tuple(levels / levels.max())) not in evidence:
+            evidence[key] = _evidence(np.tensordot(shares(key), distances, 1), Y)
+        return evidence[key]
+
+    # A Gibbs sampler visits the likely levels, of which there are too many to try all.
+    random = np.random.default_rng(0)
+    for start in np.eye(len(plain)):
+        judge(start)
+    now = np.ones(len(plain))
+    for block in list(range(len(plain))) * _SWEEPS:
+        tried = np.tile(now, (len(constants.BLOCK_LEVELS), 1))
+        tried[:, block] = constants.BLOCK_LEVELS
+        now = tried[np.argmax(list(map(judge, tried)) + random.gumbel(size=len(tried)))]
+        now = now / now.max()
+    odds = np.exp(np.array(list(evidence.values())) - max(evidence.values()))
+    return np.maximum(odds / odds.sum() @ np.array(list(map(shares, evidence))), _LEAST_SHARE)
+
+
+def _factors(recipe: Recipe) -> np.ndarray:
+    """Of each column."""
+    if not recipe.weights:
+        return np.ones(recipe.width)
+    squares = np.divide(recipe.weights["shares"], recipe.weights["variances"])
+    return np.repeat(np.sqrt(squares), np.diff(recipe.plan["edges"]))
+
+
+def _scaled(table: Table, factors: np.ndarray) -> Table:
+    X = table["X"]
+    factors = factors.astype(X.dtype)
+    return {"X": sparse.csr_array(X.multiply(factors)) if sparse.issparse(X) else X * factors}
+
+
+def reweighed(source: DataSource, recipe: Recipe) -> DataSource:
+    """Prepared rows, with the weights of `recipe` in place of those that they have."""
+    own = Recipe.from_state(source.preparation)
+    if own is not None and own.weights != recipe.weights:
+        table = source.shards(Resources.available()).map(_scaled, _factors(recipe) / _factors(own))
+        source = replace(
+            source, data=Column(table, "X", source.dtype, source.shape[1:], source.sparse)
+        )
+    return replace(source, preparation=recipe.to_state())
+
+
+def _labelled(table: Table, start: int, rate: float) -> Table:
+    keys = random_keys(start + np.arange(len(table["code"])), 9)
+    return tables.take(table, np.flatnonzero((table["code"] != UNLABELLED) & (keys < rate)))
+
+
+def weighed_by_labels(job: Job, source: DataSource, labels: Labels) -> DataSource:
+    """Rows of several blocks, weighed anew. Any others stay as they are."""
+    recipe = Recipe.from_state(source.preparation)
+    if not recipe or len(recipe.weights.get("shares", ())) < 2 or len(labels.classes) < 2:
+        return source
+    with job.progress.step("weigh blocks"):
+        table = side_by_side(source.rows(job).table, labels.table)
+        rate = _JUDGED_ROWS / labels.counts.sum()
+        known = tables.concatenate(gather(_labelled, table.blocks, table.starts, rate))
+        if not 1 < len(np.unique(known["code"])) < len(known["code"]):  # which says nothing
+            return source
+        plain = np.array(recipe.weights["shares"])
+        distances = _distances(known["X"], recipe.plan["edges"]) / plain[:, None, None]
+        shares = learn_shares(distances, known["code"], plain)
+    weights = recipe.weights | {"shares": shares.round(6).tolist(), "by_labels": True}
+    recipe = replace(recipe, weights=weights)
+    logger.info(recipe.description.rpartition("\n")[2])
+    return reweighed(source, recipe)
