@@ -97,7 +97,9 @@ LEAST_BEND_QUANTILE = 0.1
 CATEGORY_WEIGHT, DATE_WEIGHT = 1.0, 0.5
 
 # Weighing a row's blocks: the wines, and texts and tables beside idle blocks (`rows idle`).
-BLOCK_LEVELS = (0.0, 1 / 64, 1 / 16, 1 / 4, 1.0, 4.0)  # times a block's share without labels
+BLOCK_LEVELS = (0.0, 1 / 64, 1 / 16, 1 / 4, 1.0, 4.0)  # times a block's plain share
+NARROW_BLOCK = 0.5  # of the largest plain share
+UNEARNED_LEVEL = 1 / 16  # that a narrow block has without labels
 BLOCK_NOISES = (0.03, 0.3, 3.0, 30.0)  # over the kernel's mean variance
 
 # Choosing rows to label: accuracy on the suite's fitted half, from no labels.

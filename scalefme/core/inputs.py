@@ -1,6 +1,6 @@
 """The first step of every fit on rows: X, y and a given graph, read and checked."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from scalefme.data.hints import Data
 from scalefme.data.labels import Labels
@@ -45,9 +45,6 @@ def read_input(
         y = {} if least_classes is None else y
         labels = open_labels(job, y, source, len(rows), least_classes or 0)
         check_task_memory(f"{len(labels.classes):,} classes", len(labels.classes), rows.n_features)
-        if graph is None and source.preparation:  # or the graph's weights must hold
-            weighed = weighed_by_labels(job, source, labels)
-            source, rows = (source, rows) if weighed is source else (weighed, weighed.rows(job))
         statistics = scan_rows(rows, seed)
     if not source.preparation:
         warn_of_dominant_values(rows, statistics, source.names)
@@ -58,4 +55,13 @@ def read_input(
         )
     provenance = provenance_of(source, statistics.fingerprint)
     memo = graph._memo if isinstance(graph, Graph) else None
-    return Input(source, rows, statistics, labels, given, memo, provenance)
+    data = Input(source, rows, statistics, labels, given, memo, provenance)
+    return weigh_blocks(job, data, labels, seed)
+
+
+def weigh_blocks(job: Job, data: Input, labels: Labels, seed: int, tolerance: float = 0) -> Input:
+    """With a row's blocks as `labels` weigh them, or else `data` itself. A given graph stays."""
+    if (source := weighed_by_labels(job, data.source, labels, tolerance)) is data.source:
+        return data
+    rows = source.rows(job)
+    return replace(data, source=source, rows=rows, statistics=scan_rows(rows, seed), memo=None)

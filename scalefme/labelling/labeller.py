@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from scalefme.core.inputs import Input, weigh_blocks
 from scalefme.core.layout import restore_order
 from scalefme.core.results import Fitted
 from scalefme.data.class_names import warn_of_suspicious_classes
@@ -31,12 +32,14 @@ from scalefme.fme.classifiers import FME
 from scalefme.fme.fit import build_problem, classify, prepare_input
 from scalefme.fme.options import ClassPrior
 from scalefme.fme.results.classifier import collect_classifier
+from scalefme.fme.training.context import ClassificationProblem
 from scalefme.labelling.audits import Audit
 from scalefme.labelling.rounds import PLAN, Round, fit_round
 from scalefme.labelling.snapshot import Snapshot
 from scalefme.prepare.encoders.objects import Encoder
 
 _EXPECTED_CLASSES = 10  # for the size of the partitions
+_KEPT_WEIGHTS = 0.1  # a smaller change in the roots of the blocks' shares is not worth a new graph
 
 
 def _by_row(labels: Labels) -> dict[int, object]:
@@ -59,10 +62,21 @@ def _without_blanks(labels: Mapping[int, object]) -> dict[int, object]:
 
 
 @dataclass(frozen=True, eq=False)
+class _Basis:
+    """The rows and their graph. Labels change them only where they weigh a row's blocks anew."""
+
+    job: Job  # whose scratch space holds them
+    data: Input
+    problem: ClassificationProblem
+    n_labels: int  # when the blocks were last weighed
+
+
+@dataclass(frozen=True, eq=False)
 class _State:
     """All that a refit replaces. It is one value, so that a failed refit changes nothing."""
 
     job: Job  # whose scratch space holds the round's values
+    basis: _Basis
     round: Round
     snapshot: Snapshot
 
@@ -70,7 +84,8 @@ class _State:
 class Labeller:
     """Suggests which rows to label, and labels all the others from your answers.
 
-    The graph is built once. `teach` updates all rows, and reading a result never fits again.
+    `teach` updates all rows, and reading a result never fits again. The graph is built once, unless
+    a row has several blocks, such as a text and a price, and the labels come to weigh them anew.
 
     Parameters
     ----------
@@ -129,9 +144,9 @@ class Labeller:
         self._random = np.random.default_rng(self._options.graph.seed)
         with ExitStack() as clean_up:
             with cleaning_up_later() as scope:
-                self._open(X, y, graph)
+                basis = self._open(X, y, graph)
                 clean_up.push(scope.pop_all())
-            self._state = self._refit(_by_row(self._data.labels), Audit(), None)
+            self._state = self._refit(_by_row(basis.data.labels), Audit(), basis, None)
             # The job's scratch space must last as long as this object.
             weakref.finalize(self, clean_up.pop_all().close)
 
@@ -180,8 +195,10 @@ class Labeller:
         if given == before:
             return
         audit = last.snapshot.audit.following_renames(before, given)
-        self._state = self._refit(given, audit, last)
+        self._state = self._refit(given, audit, self._reweighed(last.basis, given), last)
         last.job.scratch.remove()
+        if last.basis.job not in (self._job, self._state.basis.job):
+            last.basis.job.scratch.remove()
 
     def audit(self, n: int = 50) -> list:
         """Return the ids of `n` random rows that have no label yet. Teach them, for `accuracy_`.
@@ -236,7 +253,7 @@ class Labeller:
     def principal_components(self) -> np.ndarray:
         """Return all rows in up to 64 principal components, as one array in memory.
 
-        Rows are suggested by the distances in these components. Labels do not change them.
+        Rows are suggested by the distances in these components.
         """
         components = np.concatenate(compute(*self._problem.compact.rows.detached()))
         numbers = np.concatenate(compute(*self._problem.layout.row_numbers.detached()))
@@ -273,50 +290,71 @@ class Labeller:
         return self.snapshot().accuracy_interval
 
     @property
-    def _n_rows(self) -> int:
-        return len(self._data.rows)
+    def _data(self) -> Input:
+        return self._state.basis.data
+
+    @property
+    def _problem(self) -> ClassificationProblem:
+        return self._state.basis.problem
 
     def _row_numbers(self, keys: list, by_row: bool, subject: str) -> np.ndarray:
         """Look up ids, or check row numbers. An error about one begins with `subject`."""
-        source = replace(self._data.source, ids=None) if by_row else self._data.source
+        source = replace(self._source, ids=None) if by_row else self._source
         return rows_of(keys, source, self._n_rows, subject)
 
     def _encode(self, job: Job, given: Mapping[int, object], least_classes: int = 0) -> Labels:
-        source = replace(self._data.source, ids=None)
+        source = replace(self._source, ids=None)
         table = table_of_mapping(given, source, self._n_rows, "y")
         return encode_labels(job, table, least_classes, "The loop")
 
-    def _refit(self, given: Mapping[int, object], audit: Audit, last: _State | None) -> _State:
+    def _reweighed(self, basis: _Basis, given: Mapping[int, object]) -> _Basis:
+        """Weigh the blocks again whenever the labels have grown by half."""
+        if len(given) < 1.5 * basis.n_labels or not basis.data.source.preparation:
+            return basis
+        job = self._job.part(uuid.uuid4().hex)
+        seed = self._options.graph.seed
+        data = weigh_blocks(job, basis.data, self._encode(job, given), seed, _KEPT_WEIGHTS)
+        if data is basis.data:
+            job.scratch.remove()
+            return replace(basis, n_labels=len(given))
+        problem = build_problem(job, data, None, self._options, _EXPECTED_CLASSES)
+        return _Basis(job, data, problem, len(given))
+
+    def _refit(
+        self, given: Mapping[int, object], audit: Audit, basis: _Basis, last: _State | None
+    ) -> _State:
         """Return the state for these labels, and leave this object as it is."""
         # The last solution is a good start only if labels have been added, and none changed.
         is_extension = last and last.snapshot.given_labels.items() <= given.items()
-        start = last.round if last and is_extension else None
+        start = last.round if last and is_extension and last.basis.data is basis.data else None
         job = self._job.part(uuid.uuid4().hex)
         job.progress.keeps_warnings = True  # a handful of labels is no fault here
         try:
             with job.progress.recording():
-                solved = self._solve(job, self._encode(job, given), start)
-                snapshot = self._snapshot_of(job, solved, given, audit)
+                solved = self._solve(job, basis, self._encode(job, given), start)
+                snapshot = self._snapshot_of(job, basis, solved, given, audit)
         except BaseException:
             job.scratch.remove()
             raise
-        return _State(job, solved, snapshot)
+        return _State(job, basis, solved, snapshot)
 
-    def _open(self, X: Data, y: Data, graph: Data) -> None:
-        """Read the input, and do the work that labels do not change."""
+    def _open(self, X: Data, y: Data, graph: Data) -> _Basis:
+        """Read the input, and build its graph."""
         with prepare_input(X, y, graph, None, self._options, least_classes=0) as (job, data):
             self._job = job
-            self._data = data
-            self._problem = build_problem(job, data, None, self._options, _EXPECTED_CLASSES)
+            self._source = data.source
+            self._n_rows = len(data.rows)
+            problem = build_problem(job, data, None, self._options, _EXPECTED_CLASSES)
+            return _Basis(job, data, problem, int(data.labels.counts.sum()))
 
-    def _solve(self, job: Job, labels: Labels, start: Round | None) -> Round:
-        return fit_round(job, self._problem, labels, start)
+    def _solve(self, job: Job, basis: _Basis, labels: Labels, start: Round | None) -> Round:
+        return fit_round(job, basis.problem, labels, start)
 
     def _snapshot_of(
-        self, job: Job, solved: Round, given: Mapping[int, object], audit: Audit
+        self, job: Job, basis: _Basis, solved: Round, given: Mapping[int, object], audit: Audit
     ) -> Snapshot:
         # As a cache, the results outlive the job's scratch space, which the next refit removes.
-        per_row = restore_order(job, self._data, self._problem.layout, solved.rows(), cache=True)
+        per_row = restore_order(job, basis.data, basis.problem.layout, solved.rows(), cache=True)
         classes = solved.labels.classes
         if solved.result is None:
             return Snapshot(given, classes, {}, (0.0, 1.0), audit, per_row)

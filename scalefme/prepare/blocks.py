@@ -1,8 +1,9 @@
 """How much each block of a row's features counts: its text, say, beside its numbers.
 
-Without labels, each block gets the share at which it varies the distances between rows as much as
-any other. With labels, the shares are their mean under the evidence of a Gaussian process, whose
-kernel falls with the weighted distance. The labels then speak against a block that is idle.
+A block's plain share is the one at which it varies the distances between rows as much as any other.
+The labels judge multiples of those, by the evidence of a Gaussian process whose kernel falls with
+the weighted distance. An idle block that is narrow, as one of a few numbers or categories is, cuts
+the graph apart, where a wide one only blurs it. So a narrow block must earn its share.
 """
 
 from dataclasses import replace
@@ -42,18 +43,27 @@ def _distances(X: Matrix, edges: list[int]) -> np.ndarray:
     return np.array(found)
 
 
+def _are_narrow(plain: np.ndarray) -> np.ndarray:
+    return plain < constants.NARROW_BLOCK * plain.max()
+
+
+def _as_shares(weights: np.ndarray) -> list[float]:
+    return np.maximum(weights / (weights.sum() or 1), _LEAST_SHARE).round(6).tolist()
+
+
 def plain_weights(features: Sharded, edges: list[int]) -> dict[str, list[float]]:
-    """Each block's "variances", and its "shares" before any label is seen."""
+    """Each block's "variances", its "plain" share, and its "shares" before any label is seen."""
     X = sample_of(features, _JUDGED_ROWS)["X"]
     pairs = _distances(X, edges)[:, ~np.eye(X.shape[0], dtype=bool)]
     if not pairs.size:
         pairs = np.ones((len(edges) - 1, 1))
     means = pairs.mean(axis=1)
     varies = means > 1e-12
-    shares = np.where(varies, means / np.maximum(pairs.std(axis=1), 0.05 * means + 1e-30), 0)
+    plain = np.where(varies, means / np.maximum(pairs.std(axis=1), 0.05 * means + 1e-30), 0)
     return {
         "variances": np.where(varies, means / 2, 1).tolist(),
-        "shares": np.maximum(shares / (shares.sum() or 1), _LEAST_SHARE).tolist(),
+        "plain": _as_shares(plain),
+        "shares": _as_shares(np.where(_are_narrow(plain), constants.UNEARNED_LEVEL, 1) * plain),
     }
 
 
@@ -72,7 +82,7 @@ def _evidence(squares: np.ndarray, Y: np.ndarray) -> float:
     return (Y.shape[1] - 1) * max(found)
 
 
-def learn_shares(distances: np.ndarray, codes: np.ndarray, plain: np.ndarray) -> np.ndarray:
+def learn_shares(distances: np.ndarray, codes: np.ndarray, plain: np.ndarray) -> list[float]:
     """`distances` are each block's squares between labelled rows, in its own variances."""
     Y = (codes[:, None] == np.unique(codes)).astype(float)
     Y -= Y.mean(axis=0)
@@ -99,7 +109,11 @@ def learn_shares(distances: np.ndarray, codes: np.ndarray, plain: np.ndarray) ->
         now = tried[np.argmax(list(map(judge, tried)) + random.gumbel(size=len(tried)))]
         now = now / now.max()
     odds = np.exp(np.array(list(evidence.values())) - max(evidence.values()))
-    return np.maximum(odds / odds.sum() @ np.array(list(map(shares, evidence))), _LEAST_SHARE)
+    odds /= odds.sum()
+    visited = np.array(list(map(shares, evidence)))
+    means = odds @ visited
+    medians = np.quantile(visited, 0.5, axis=0, weights=odds, method="inverted_cdf")
+    return _as_shares(np.where(_are_narrow(plain), np.minimum(means, medians), means))
 
 
 def _factors(recipe: Recipe) -> np.ndarray:
@@ -132,8 +146,10 @@ def _labelled(table: Table, start: int, rate: float) -> Table:
     return tables.take(table, np.flatnonzero((table["code"] != UNLABELLED) & (keys < rate)))
 
 
-def weighed_by_labels(job: Job, source: DataSource, labels: Labels) -> DataSource:
-    """Rows of several blocks, weighed anew. Any others stay as they are."""
+def weighed_by_labels(
+    job: Job, source: DataSource, labels: Labels, tolerance: float = 0
+) -> DataSource:
+    """Rows of several blocks, weighed anew, unless no share's root moves by the `tolerance`."""
     recipe = Recipe.from_state(source.preparation)
     if not recipe or len(recipe.weights.get("shares", ())) < 2 or len(labels.classes) < 2:
         return source
@@ -143,10 +159,12 @@ def weighed_by_labels(job: Job, source: DataSource, labels: Labels) -> DataSourc
         known = tables.concatenate(gather(_labelled, table.blocks, table.starts, rate))
         if not 1 < len(np.unique(known["code"])) < len(known["code"]):  # which says nothing
             return source
-        plain = np.array(recipe.weights["shares"])
-        distances = _distances(known["X"], recipe.plan["edges"]) / plain[:, None, None]
-        shares = learn_shares(distances, known["code"], plain)
-    weights = recipe.weights | {"shares": shares.round(6).tolist(), "by_labels": True}
+        now = np.array(recipe.weights["shares"])
+        distances = _distances(known["X"], recipe.plan["edges"]) / now[:, None, None]
+        shares = learn_shares(distances, known["code"], np.array(recipe.weights["plain"]))
+    if (abs(np.sqrt(shares) - np.sqrt(now)) < tolerance).all():
+        return source
+    weights = recipe.weights | {"shares": shares, "by_labels": True}
     recipe = replace(recipe, weights=weights)
     logger.info(recipe.description.rpartition("\n")[2])
     return reweighed(source, recipe)

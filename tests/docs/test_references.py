@@ -121,7 +121,7 @@ def test_the_settings_of_the_chart_exist():
 def test_the_readme_names_the_python_and_the_extras_of_the_package():
     project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
     assert f"Python {project['requires-python'].removeprefix('>=')} or newer" in prose("README.md")
-    (everything,) = project["optional-dependencies"]["all"]
+    (everything,) = project["optional-dependencies"]["light"]
     listed = spans(re.search(r"leaves out the extras (.*?)\.", prose("README.md"))[1])
     assert everything == f"scalefme[{','.join(sorted(listed))}]"
 

@@ -100,13 +100,21 @@ def test_an_idle_block_costs_little(idle):
     assert np.mean(beside.labels_ == truth) > np.mean(alone.labels_ == truth) - 0.02
 
 
-def test_a_graph_a_loop_and_a_factorization_take_the_whole_row():
+def test_a_graph_and_a_factorization_take_the_whole_row():
     need("text")
     rows = ROWS[["title", "price"]]
     assert np.mean(FME().fit(rows, y, graph=knn_graph(rows)).labels_ == TRUTH) > 0.9
-    assert np.mean(Labeller(rows, y).labels_ == TRUTH) > 0.9
     assert features(rows, non_negative=True).min() == 0
     assert NMF(n_components=3, max_iter=5, tol=0).fit(rows).transform(rows).shape == (162, 3)
+
+
+def test_a_loop_weighs_the_blocks_as_its_labels_come(anywhere, expected):
+    loop = Labeller(ROWS, encoder="tfidf")
+    for count in (6, 20, 54):
+        loop.teach(dict(enumerate(y[:count])))
+    assert np.mean(loop.labels_ == TRUTH) > 0.97
+    assert shares(model := loop.fit()) == pytest.approx(shares(expected), abs=0.1)
+    assert np.mean(model.predict(ROWS) == TRUTH) > 0.97
 
 
 def test_columns_of_no_use_leave_the_text_alone():
