@@ -48,6 +48,7 @@ def test_the_docstring_lists_every_parameter(name):
     assert listed == set(inspect.signature(PUBLIC[name]).parameters)
 
 
+@pytest.mark.slow
 def test_type_checkers_see_the_public_names(tmp_path):
     (tmp_path / "program.py").write_text("import scalefme\nscalefme.FME(n_neighbors='many')\n")
     options = ["--config-file", ROOT.parent / "pyproject.toml", "--follow-imports=silent"]

@@ -87,7 +87,7 @@ class Answers(NamedTuple):
         names = [name for name in _COLUMNS if name != "probabilities" or self.probabilities]
         results = {name: results[name] for name in names if name in results}
         if self.into:
-            places = write_back(self.into, results, notes, classes, self.key, self.overwrite, check)
+            places = write_back(self.into, model, self.key, self.overwrite, check, (results, notes))
             return {"message": f"Wrote {', '.join(places)} into {self.into}.{remark}"} | summary
         write_results(str(self.output), results, self.overwrite, classes, own)
         return {"message": f"Wrote {self.output}: {n_rows:,} rows.{remark}"} | summary

@@ -68,7 +68,7 @@ class _Basis:
     job: Job  # whose scratch space holds them
     data: Input
     problem: ClassificationProblem
-    n_labels: int  # when the blocks were last weighed
+    given: Mapping[int, object]  # the labels by which the blocks were last weighed
 
 
 @dataclass(frozen=True, eq=False)
@@ -146,7 +146,7 @@ class Labeller:
             with cleaning_up_later() as scope:
                 basis = self._open(X, y, graph)
                 clean_up.push(scope.pop_all())
-            self._state = self._refit(_by_row(basis.data.labels), Audit(), basis, None)
+            self._state = self._refit(basis.given, Audit(), basis, None)
             # The job's scratch space must last as long as this object.
             weakref.finalize(self, clean_up.pop_all().close)
 
@@ -308,17 +308,21 @@ class Labeller:
         return encode_labels(job, table, least_classes, "The loop")
 
     def _reweighed(self, basis: _Basis, given: Mapping[int, object]) -> _Basis:
-        """Weigh the blocks again whenever the labels have grown by half."""
-        if len(given) < 1.5 * basis.n_labels or not basis.data.source.preparation:
+        """Weigh the blocks again once the labels have changed by half their number."""
+        n_changed = len({row for row, _ in given.items() ^ basis.given.items()})
+        can_weigh = basis.data.source.preparation and 1 < len(set(given.values())) < len(given)
+        if not can_weigh or 2 * n_changed < len(basis.given):
             return basis
         job = self._job.part(uuid.uuid4().hex)
         seed = self._options.graph.seed
-        data = weigh_blocks(job, basis.data, self._encode(job, given), seed, _KEPT_WEIGHTS)
-        if data is basis.data:
-            job.scratch.remove()
-            return replace(basis, n_labels=len(given))
-        problem = build_problem(job, data, None, self._options, _EXPECTED_CLASSES)
-        return _Basis(job, data, problem, len(given))
+        with ExitStack() as clean_up:
+            clean_up.callback(job.scratch.remove)
+            data = weigh_blocks(job, basis.data, self._encode(job, given), seed, _KEPT_WEIGHTS)
+            if data is basis.data:
+                return replace(basis, given=given)
+            problem = build_problem(job, data, None, self._options, _EXPECTED_CLASSES)
+            clean_up.pop_all()
+        return _Basis(job, data, problem, given)
 
     def _refit(
         self, given: Mapping[int, object], audit: Audit, basis: _Basis, last: _State | None
@@ -345,7 +349,7 @@ class Labeller:
             self._source = data.source
             self._n_rows = len(data.rows)
             problem = build_problem(job, data, None, self._options, _EXPECTED_CLASSES)
-            return _Basis(job, data, problem, int(data.labels.counts.sum()))
+            return _Basis(job, data, problem, _by_row(data.labels))
 
     def _solve(self, job: Job, basis: _Basis, labels: Labels, start: Round | None) -> Round:
         return fit_round(job, basis.problem, labels, start)

@@ -11,6 +11,7 @@ from scalefme.engine.job import Job, materialize
 from scalefme.engine.shards import Sharded
 from scalefme.engine.tables import Table
 from scalefme.engine.tasks import fuse_blocks
+from scalefme.errors import InputError
 from scalefme.prepare.blocks import plain_weights, reweighed
 from scalefme.prepare.counts import apply_counts
 from scalefme.prepare.encoders.objects import Encoder
@@ -40,6 +41,11 @@ def _features(
 ) -> Sharded:
     raw = source.raw
     if recipe.kind == "vector":
+        if source.shape[1] != recipe.width:
+            raise InputError(
+                f"X has {source.shape[1]:,} numbers in the vector {recipe.plan['name']}, and the "
+                f"fit had {recipe.width:,}."
+            )
         return source.rows(job).table
     with job.progress.step("encode" if "model" in recipe.plan else "prepare"):
         if recipe.kind in ("table", "counts"):

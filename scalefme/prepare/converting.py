@@ -7,6 +7,7 @@ import numpy as np
 
 from scalefme.data.arrays import in_order
 from scalefme.data.joining import join_sources
+from scalefme.data.messages import naming
 from scalefme.data.sources import DataSource
 from scalefme.engine.job import Job, RunOptions
 from scalefme.engine.tables import Table
@@ -15,6 +16,7 @@ from scalefme.io.dataset import Dataset
 from scalefme.io.readers.spool import check_ids
 from scalefme.prepare.applying import apply_recipe
 from scalefme.prepare.choosing import choose_kind
+from scalefme.prepare.encoding import check_language
 from scalefme.prepare.learning import LEAST_SAMPLE
 from scalefme.prepare.recipe import Recipe, Request
 from scalefme.prepare.sampling import raw_table, sample_of
@@ -40,7 +42,9 @@ def _in_folder(table: Table, columns: list[int], folder: str) -> Table:
     return {"texts": texts}
 
 
-def _prepared_alike(job: Job, source: DataSource, first: DataSource, recipe: Recipe) -> DataSource:
+def _prepared_alike(
+    job: Job, source: DataSource, first: DataSource, recipe: Recipe, request: Request
+) -> DataSource:
     if source.preparation and not recipe.is_same(Recipe.from_state(source.preparation)):
         raise InputError(
             f"{source.path} was prepared in another way than {first.path}: give it raw."
@@ -50,9 +54,12 @@ def _prepared_alike(job: Job, source: DataSource, first: DataSource, recipe: Rec
     if missing and not source.preparation:
         raise InputError(f"{source.path} lacks the column {missing[0]!r} of {first.path}.")
     if not source.preparation:
-        source = apply_recipe(
-            job, in_order(source, recipe.numbers or []) if recipe.numbers else source, recipe, None
-        )
+        source = in_order(source, recipe.numbers) if recipe.numbers else source
+        for own in recipe.parts or [recipe]:
+            if own.kind == "text" and source.choices.get("check", True):
+                with naming(source.path):
+                    check_language(source.raw.text(own.texts[0]), own)
+        source = apply_recipe(job, source, recipe, request.encoder)
     raw = replace(source.raw, usable=first.raw.usable)
     pictures = [at for at, name in enumerate(raw.names) if raw.schema[name].kind == "picture"]
     if pictures and raw.texts and raw.folder != first.raw.folder:
@@ -73,7 +80,7 @@ def convert_datasets(
             job.watch(url)
         first = _encoded(job, first, request)
         if recipe := Recipe.from_state(first.preparation):
-            others = [_prepared_alike(job, source, first, recipe) for source in others]
+            others = [_prepared_alike(job, source, first, recipe, request) for source in others]
         joined = join_sources([first, *others]) if others else first
         if others and joined.ids:
             starts = np.cumsum([0, *(source.shape[0] for source in sources)])

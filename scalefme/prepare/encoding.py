@@ -24,6 +24,7 @@ from scalefme.prepare.encoders import format_2, texts, torch_models
 from scalefme.prepare.encoders.models import ENGLISH, FAST_PICTURES, MULTILINGUAL, PICTURES, Model
 from scalefme.prepare.encoders.objects import Encoder, OwnEncoder
 from scalefme.prepare.encoders.onnx_texts import OnnxTexts
+from scalefme.prepare.profiles import refusal
 from scalefme.prepare.recipe import Recipe
 from scalefme.prepare.sampling import quick_sample
 
@@ -34,6 +35,7 @@ _TASK_CHARACTERS = 200_000
 _PICTURES_AT_ONCE = 16
 _DECODED_SIDE = 512  # a larger JPEG is decoded at a fraction of its size, but not below this
 _MOST_UNREADABLE = 0.01  # of the rows, which then count as empty
+_LEAST_FOR_A_LANGUAGE = 5  # rows
 _PROBE = "A few plain words."
 _CLASSES: dict[Any, Any] = {
     "onnx": OnnxTexts,
@@ -137,9 +139,21 @@ def learn_encoding(
         f"Prepared as {kind}: {name!r}{how}, as {len(probe)} numbers by {model.name}{version}."
     )
     plan["model"] = list(model)
+    if encoder is None and model.name == ENGLISH:
+        plan["only_english"] = True
     if model.library == "object":
         plan["probe"] = probe[:64].astype(float).round(5).tolist()
     return Recipe(kind, [], 0, [name], len(probe), summary, plan)
+
+
+def check_language(table: Sharded, recipe: Recipe) -> None:
+    """Refuse other rows than the fitted ones if the default encoder would not have suited them."""
+    sample = _sampled_texts(table) if recipe.plan.get("only_english") else []
+    if len(sample) >= _LEAST_FOR_A_LANGUAGE and (language := texts.other_language(sample)):
+        raise refusal(
+            f"has texts that seem to be in {language!r} in the column {recipe.texts[0]!r}, and the "
+            f'encoder reads only English. Choose encoder="{MULTILINGUAL}" from the start.'
+        )
 
 
 def _as_fitted(recipe: Recipe, encoder: str | Encoder | None) -> Model | OwnEncoder:
@@ -190,6 +204,10 @@ def _encode(table: Table, plan: dict, model: Any, folder: str, kept: Folder | No
         vectors = encoder(cells.tolist())
     else:
         vectors = texts.embed_texts(encoder, cells)
+    if not (is_finite := np.isfinite(vectors).all(axis=1)).all():
+        raise InputError(
+            f"The encoder gives NaN or infinity for {cells[is_finite.argmin()][:60]!r}."
+        )
     vectors = texts.unit_rows(vectors)
     if kept:
         np.savez(data := io.BytesIO(), X=vectors)

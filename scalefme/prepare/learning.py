@@ -20,7 +20,7 @@ from scalefme.prepare.encoding import FAST, learn_encoding
 from scalefme.prepare.parts import Part, narrowed, parts_of
 from scalefme.prepare.profiles import profile_of
 from scalefme.prepare.recipe import Recipe, Request
-from scalefme.prepare.sampling import raw_table, sample_of
+from scalefme.prepare.sampling import quick_sample, raw_table, sample_of
 from scalefme.prepare.tables.mixed import NoUsableColumn, learn_table
 from scalefme.prepare.words import learn_words
 
@@ -36,19 +36,24 @@ def _learn_content(job: Job, source: DataSource, name: str, kind: str, request: 
     table = source.raw.text(name)
     encoder = request.encoder or ("tfidf" if request.non_negative and kind == "text" else None)
     if isinstance(encoder, str) and encoder == "tfidf" and kind == "text":
-        return learn_words(name, job.readable_by_workers(table))
-    return learn_encoding(job, kind, name, encoder, table, source.raw.folder)
+        recipe = learn_words(name, job.readable_by_workers(table))
+    else:
+        recipe = learn_encoding(job, kind, name, encoder, table, source.raw.folder)
+    share = float(np.mean(quick_sample(table, 1000)["text"] != ""))
+    return replace(recipe, profile={"content": share})
+
+
+def _is_for_pictures(encoder: str | Encoder) -> bool:
+    if not isinstance(encoder, str) or encoder == "tfidf":
+        return False
+    return encoder == FAST or Model.at("images", encoder).is_for_pictures
 
 
 def _encoder_of(part: Part, parts: list[Part], request: Request) -> str | Encoder | None:
     """Of text and pictures in one row, the user's encoder takes those that it is made for."""
     encoder = request.encoder
     if encoder is not None and {"text", "images"} <= {own.kind for own in parts}:
-        name = encoder if isinstance(encoder, str) else "tfidf"
-        is_for_pictures = name == FAST or (
-            name != "tfidf" and Model.at("images", name).is_for_pictures
-        )
-        encoder = encoder if is_for_pictures == (part.kind == "images") else None
+        encoder = encoder if _is_for_pictures(encoder) == (part.kind == "images") else None
     if encoder is None and part.kind == "text" and not is_installed("onnxruntime"):
         warn(f"{part.name} is read as tf-idf. For a better encoder, run: pip install '.[text]'")
         return "tfidf"
@@ -65,7 +70,8 @@ def _learn_part(job: Job, source: DataSource, part: Part, request: Request) -> R
         raise InputError(source.raw.flaw or f"X has a gap in the vector {part.name}.")
     summary = f"Kept as a vector: {part.name}, of {own.shape[1]:,} numbers."
     profile = profile_of(sample["X"], False, False)
-    return Recipe("vector", None, own.shape[1], [], own.shape[1], summary, profile=profile)
+    width = own.shape[1]
+    return Recipe("vector", None, width, [], width, summary, {"name": part.name}, profile=profile)
 
 
 def _blocks_of(part: Part, recipe: Recipe) -> list[tuple[str, int]]:

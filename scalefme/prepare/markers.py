@@ -1,5 +1,7 @@
 """What marks each class: the words, genes, categories and columns that set its rows apart."""
 
+import re
+from collections import Counter
 from collections.abc import Iterator
 
 import numpy as np
@@ -12,10 +14,10 @@ from scalefme.engine.shards import Sharded
 from scalefme.engine.tables import Matrix
 from scalefme.prepare.counts import are_counts, normalised
 from scalefme.prepare.words import words_of
-from scalefme.schema.texts import is_family
 
 _ROWS, _SHARDS, _MOST_ENTRIES = 3000, 4, 2**22
 _MOST_CLASSES, _MARKS = 100, 6
+_LEAST_FAMILY = 32
 _TEXT_CHARACTERS = 1000
 _LEAST_Z = 3.5  # of a mark's difference, so that noise among many words seldom reaches it
 
@@ -49,12 +51,18 @@ def _ranks(X: np.ndarray) -> np.ndarray:
 def _columns(source: DataSource, rows: np.ndarray) -> Iterator[Columns]:
     raw = source.raw
     names = [] if source.names is None else source.names.tolist()
-    if names and (raw.kind == "cells" or len(names) < 32 or not is_family(names)):
+    stems = [re.sub(r"\d+", "0", name) for name in names]
+    sizes = Counter(stems)
+    # The entries of an embedding, and pixels, mean nothing to a reader.
+    kept = [
+        at for at, stem in enumerate(stems) if sizes[stem] < _LEAST_FAMILY or raw.kind == "cells"
+    ]
+    if kept:
         X = values_at(source.shards(Resources.available()), "X", rows).astype(float)
         if raw.kind == "cells":
             yield names, normalised(X, 0).log1p() if are_counts(X) else X, False
         else:
-            yield names, _ranks(X), True
+            yield [names[at] for at in kept], _ranks(X[:, kept]), True
     texts = values_at(raw.texts.table, "texts", rows) if raw.texts and raw.usable else np.zeros(0)
     for name in raw.usable:
         cells = texts[:, raw.names.index(name)]
@@ -94,4 +102,4 @@ def class_marks(source: DataSource, labels: Sharded, classes: np.ndarray) -> lis
             for at in np.argsort(-sizes, kind="stable")[:_MARKS]:
                 way = ("low ", "high ")[int(differences[at] > 0)] if is_signed else ""
                 own += [(-sizes[at], way + names[at])] if sizes[at] > _LEAST_Z else []
-    return [[name for _, name in sorted(own)[:_MARKS]] for own in found]
+    return [list(dict.fromkeys(name for _, name in sorted(own)))[:_MARKS] for own in found]

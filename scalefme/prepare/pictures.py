@@ -12,6 +12,7 @@ import numpy as np
 
 from scalefme.data.messages import all_at_once
 from scalefme.engine.execution import gather
+from scalefme.engine.progress import warn
 from scalefme.engine.shards import Sharded
 from scalefme.engine.storage.filesystems import filesystem, is_local
 from scalefme.engine.tables import Table
@@ -53,8 +54,6 @@ def _opened(folder: str, name: str) -> Iterator[Any]:
     images = require("PIL.Image", "images", "Reading pictures")
     images.init()
     shown = "A picture inside the table" if name.startswith("data:image") else name
-    if not name:
-        raise InputError("A row has no picture.")
     try:
         with _file(folder, name) as file:
             picture = images.open(file, formats=[n for n in PICTURE_FORMATS if n in images.OPEN])
@@ -126,6 +125,8 @@ def load_picture(folder: str, name: str, side: int, window: Window = None) -> An
     """Upright and in RGB, with its pages side by side. It may be reduced, but not below `side`."""
     from PIL import Image
 
+    if not name:  # a gap, which then says nothing of its row
+        return Image.new("RGB", (side, side), "grey")
     with _opened(folder, name) as picture:
         picture.draft("RGB", (side, side))
         pages = []
@@ -158,7 +159,7 @@ def _inspect(table: Table, folder: str) -> tuple[list[int], list[str], list[tupl
     windows: list[tuple[float, float]] = []
     step = 1 + len(table["text"]) // (2 * _PICTURES_FOR_A_WINDOW)
     n_deep = 0
-    for name in table["text"]:
+    for name in filter(None, table["text"]):
         try:
             with _opened(folder, name) as picture:
                 sides.append(max(picture.size))
@@ -191,7 +192,9 @@ def plan_pictures(paths: Sharded, folder: str) -> dict[str, Any]:
     if len(ends):
         low = np.quantile(ends[:, 0], 0.05, method="lower")
         window = [float(low), float(np.quantile(ends[:, 1], 0.95, method="higher"))]
-    usual = np.median(np.concatenate(sides))
+    if n_gaps := len(paths) - sum(map(len, sides)):
+        warn(f"{n_gaps:,} of {len(paths):,} rows have no picture, and count as having a grey one.")
+    usual = np.median(np.concatenate(sides)) if any(sides) else 0
     return {"side": next(_SIDES[most] for most in _SIDES if usual <= most), "window": window}
 
 

@@ -1,5 +1,6 @@
 """The step from raw rows to features: in a fit, and again for new rows."""
 
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
@@ -17,6 +18,8 @@ from scalefme.io.readers.spool import removing_on_failure
 from scalefme.prepare.applying import apply_recipe
 from scalefme.prepare.blocks import reweighed
 from scalefme.prepare.counts import are_counts
+from scalefme.prepare.encoders.models import FAST_PICTURES
+from scalefme.prepare.encoding import FAST
 from scalefme.prepare.learning import learn_recipe
 from scalefme.prepare.recipe import Recipe, Request
 from scalefme.prepare.sampling import raw_table, sample_of
@@ -71,7 +74,11 @@ def _as_for_graph(job: Job, source: DataSource, recipe: Recipe, request: Request
 
 def prepare(job: Job, source: DataSource, request: Request) -> DataSource:
     """`source` as features. Rows that have been prepared already stay as they are."""
-    if source.preparation:
+    if recipe := Recipe.from_state(source.preparation):
+        name = request.encoder if isinstance(request.encoder, str) else ""
+        used = {"tfidf": "tf-idf", FAST: FAST_PICTURES}.get(name, name.partition("@")[0])
+        if used not in recipe.summary and not os.path.isdir(name):
+            warn("encoder has no effect, since X or its graph was prepared before, by another.")
         return source
     is_open = request.may_change and (source.raw.kind != "array" or bool(source.raw.usable))
     if request.kind == "auto" and not is_open:

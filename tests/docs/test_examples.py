@@ -21,7 +21,7 @@ import scalefme
 from tests.docs import files
 from tests.docs.files import DIGITS, FITTED, NEW, PIXELS, ask
 from tests.docs.pages import PAGES, blocks, commands, prose, spans, table
-from tests.prepare.test_encoders import encoder
+from tests.prepare.test_encoders import need
 
 # The commands of deployment.md need Kubernetes or SLURM, which tests/deploy provides.
 WITH_EXAMPLES = [n for n in PAGES if blocks(n, "python", "sh") and n != "deployment.md"]
@@ -75,7 +75,7 @@ def run_examples(name, command, scheduler):
 def test_examples(command, two_workers, name):
     assert name in CHECKS, f"{name} has examples, and no function checks what they give."
     if name == "labelling.md":
-        encoder("text")  # which skips where it cannot be had
+        need("text")  # which skips where it cannot be had
     if name != "README.md":  # which must work in an empty folder
         files.write_files()
     CHECKS[name](run_examples(name, command, two_workers.scheduler_address))

@@ -76,6 +76,7 @@ def test_annotate_cells(run):
         assert set(marks.split(", ")[:3]) == set(genes)
 
 
+@pytest.mark.slow
 def test_on_a_cluster(tmp_path):
     """In a process of its own, since its workers import the main program."""
     output = call(sys.executable, EXAMPLES / "on_a_cluster.py", cwd=tmp_path).stdout

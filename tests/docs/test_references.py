@@ -30,7 +30,7 @@ NOT_OURS = {"Client", "Covariances", "DaskCluster", "DaskJob", "Job", "LocalClus
 NOT_OURS |= {"ConvergenceWarning", "NotFittedError", "kullback_sym", "save_npz", "storage_options"}
 NOT_OURS |= {"Cat", "DATA", "given_label", "sample_id", "suggested_label"}
 NOT_OURS |= {"order_date", "probability_cat", "second_confidence", "second_label", "seg_val"}
-NOT_OURS |= {"Testing"}
+NOT_OURS |= {"Testing", "set_params"}
 
 
 @pytest.fixture(scope="module")
@@ -63,7 +63,7 @@ def test_links(name):
 def test_the_flags_in_the_prose_exist(name, known):
     flags = {line.split()[-1] for line in known} | {"--help"}
     if name == "deployment.md":
-        flags |= set(FLAG.findall((ROOT / "deploy/submit").read_text()))
+        flags |= set(FLAG.findall((ROOT / "deploy/submit").read_text())) | {"--build-arg"}
     shown = {flag for span in spans(prose(name)) for flag in FLAG.findall(span)}
     assert {flag for flag in shown if flag.startswith("--")} <= flags
 

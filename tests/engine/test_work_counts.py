@@ -88,6 +88,7 @@ def tasks_of_an_iteration(monkeypatch, model, *data):
     ],
     ids=["fme", "fmeu", "slcf", "spd"],
 )
+@pytest.mark.slow
 def test_an_iteration_is_a_few_tasks_a_worker(
     monkeypatch, configure, workers, partitions, model, data, most
 ):

@@ -107,6 +107,7 @@ FORMS = {
 
 @pytest.mark.parametrize("form", FORMS)
 @pytest.mark.parametrize("kind", [SLCF, NLCF])
+@pytest.mark.slow
 def test_the_form_of_x_has_no_effect(anywhere, configure, tmp_path, kind, form):
     model = kind(n_components=3, init="random", max_iter=12, tol=0)
     expected, clusters = model.fit(X, y).embedding_, model.labels_

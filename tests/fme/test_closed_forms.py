@@ -65,6 +65,7 @@ def test_iterations_without_a_weak_linear_term_reach_the_closed_form(anywhere, b
     ],
     ids=["dense", "out of core", "sparse", "wide"],
 )
+@pytest.mark.slow
 def test_fme_from_zarr_on_a_cluster(client, configure, tmp_path, make, chunk, sizes, beta):
     X, y, _ = make()
     S = knn_graph(X).to_scipy()

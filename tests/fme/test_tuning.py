@@ -80,6 +80,7 @@ def test_tuning_is_free_of_units(model):
     assert_close(model(tol=1e-9).fit(1e3 * X, y, graph=1e-4 * S).embedding_, expected)
 
 
+@pytest.mark.slow
 def test_tuning_on_a_sample_does_not_depend_on_the_layout(configure, anywhere):
     X, y, _ = blobs(4000, labels=600, spread=0.8)
     expected = FME(tol=1e-9).fit(X, y)
@@ -104,6 +105,7 @@ def test_tuning_finds_the_linear_structure_of_faces():
     ("n", "classes", "labels"),
     [(600, 6, 1), (6000, 6, 1), (6000, 300, 3), (120_000, 4, 25_000), (90, 3, 30)],
 )
+@pytest.mark.slow
 def test_any_number_of_labels_and_classes(n, classes, labels):
     X, y, truth = blobs(n, 12, classes, labels, spread=3)
     model = FME().fit(X, y)

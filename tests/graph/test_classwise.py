@@ -30,6 +30,7 @@ def test_small_data_is_exact(anywhere, configure, sizes):
 
 
 @pytest.mark.parametrize("method", ["auto", "nndescent"])
+@pytest.mark.slow
 def test_cells_find_other_classes_however_far_they_are(configure, method):
     configure(shard_rows=700, cell_rows=60 if method == "auto" else 600)
     y = np.arange(2100) % 3

@@ -71,6 +71,7 @@ def test_a_rare_class_is_asked_for_early():
     assert 2 in classes[loop.suggest(5)]
 
 
+@pytest.mark.slow
 def test_rounds_agree_with_a_fresh_fit(anywhere, configure, tmp_path, monkeypatch):
     configure(partitions=2)
     (folder := tmp_path / "temporary").mkdir()

@@ -118,6 +118,9 @@ def test_html_is_read_as_its_text():
     assert_close(*(embedded(own, encoder="tfidf").toarray() for own in (pages, TEXTS)))
     assert without_markup("if a < b and c > d, write <name>") == "if a < b and c > d, write <name>"
     assert without_markup("one<br>two &amp; <i>th</i>ree") == "one two & three"
+    assert without_markup("Tom &amp; Jerry&#39;s") == "Tom & Jerry's"
+    mail = '<p class="x">a<b and c>d, from <ann@post.org><li>H<sub>2</sub>O <5'
+    assert without_markup(mail) == "a<b and c>d, from <ann@post.org> H2O <5"
 
 
 def test_a_long_text_is_the_mean_of_its_pieces():
@@ -170,6 +173,10 @@ def test_text_that_the_tokenizer_cannot_read_is_never_embedded():
     model = FME().fit(TABLE)
     with pytest.raises(ValueError, match=r"tokenizer .* does not know"):
         model.predict([thai])
+    with pytest.raises(ValueError, match="seem to be in 'de'"):
+        model.predict(GERMAN)
+    with pytest.raises(ValueError, match="no value at all in the column 'text'"):
+        model.predict([""] * 20)
     with pytest.warns(UserWarning, match="count as empty"):
         found = model.transform([thai, "", "Rain 😀😀😀😀", *TEXTS * 2])
     assert_close(found[0], found[1])

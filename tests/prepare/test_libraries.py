@@ -166,13 +166,14 @@ def test_from_pictures_to_labels(encoder):
 def test_a_title_a_price_and_a_photo(anywhere):
     shapes = drawings(Path("p"))
     table = pd.DataFrame({"photo": [f"p/{name}" for name in shapes], "title": TEXTS[:30]})
+    table.loc[29, "photo"] = ""
     table["price"] = [f"${row * 7 % 11}.99" for row in range(30)]
     table.assign(label=list(shapes.values())[:8] + [""] * 22).to_csv("t.csv", index=False)
     FME(encoder="fast").fit("t.csv").save("r.zarr")
     model = load("r.zarr")
     assert "by microsoft/resnet-18" in model.preparation_ and "MiniLM" in model.preparation_
     assert "as the labels weigh them: 'photo' " in model.preparation_
-    assert model.predict("t.csv").compute().tolist() == list(shapes.values())
+    assert model.predict("t.csv").compute().tolist()[:29] == list(shapes.values())[:29]
 
 
 def test_another_language_gets_the_multilingual_encoder():

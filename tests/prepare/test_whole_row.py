@@ -58,7 +58,11 @@ def test_a_class_that_takes_two_blocks_to_tell(expected):
     assert "high price" in page.partition("<td>food dear<td>")[2].partition("</tr>")[0]
 
 
-@pytest.mark.parametrize("name", ["t.parquet", "t.jsonl", "t.zarr"])
+@pytest.mark.parametrize(
+    ("name", "anywhere"),
+    [("t.parquet", "cluster"), ("t.jsonl", "threads"), ("t.zarr", "threads")],
+    indirect=["anywhere"],
+)
 def test_files_shards_and_workers_change_nothing(anywhere, configure, expected, name):
     configure(shard_rows=50)
     ROWS.to_parquet("t.parquet")
@@ -82,6 +86,9 @@ def test_converted_rows_are_weighed_by_the_labels_of_each_fit(command, expected)
 def test_each_part_of_new_rows_is_checked(expected):
     with pytest.raises(ValueError, match="'price'"):
         expected.predict(ROWS.assign(price=1e5 + 1e5 * random.random(162)))
+    model = FME().fit(table := ROWS[["noise"]].assign(more=ROWS["noise"]), y)
+    with pytest.raises(ValueError, match="2 numbers in the vector 'more', and the fit had 5"):
+        model.predict(table.assign(more="[0.5, 1]"))
     with pytest.raises(ValueError, match="no column 'remark'"):
         expected.predict(ROWS.drop(columns="remark"))
 
@@ -115,6 +122,23 @@ def test_a_loop_weighs_the_blocks_as_its_labels_come(anywhere, expected):
     assert np.mean(loop.labels_ == TRUTH) > 0.97
     assert shares(model := loop.fit()) == pytest.approx(shares(expected), abs=0.1)
     assert np.mean(model.predict(ROWS) == TRUTH) > 0.97
+    loop.teach(dict(enumerate(TOPICS[:54])))  # no more labels, but others
+    assert shares(loop.fit())["numbers"] < 0.02
+
+
+def test_joined_files_keep_each_rows_cells(command):
+    for name, rows in (("1.parquet", ROWS[:90]), ("2.parquet", ROWS[90:].iloc[:, ::-1])):
+        rows.to_parquet(name, index=False)
+    command("convert 1.parquet 2.parquet -o t.zarr --encoder tfidf")
+    found = Labeller("t.zarr").describe(range(162))
+    assert (found["title"], found["shop"]) == (TEXTS, ROWS["shop"].tolist())
+
+
+def test_a_file_without_a_header_keeps_its_numbers():
+    ROWS[["title", "price"]].assign(label=y).to_csv("t.csv", index=False, header=False)
+    model = FME(encoder="tfidf").fit(open_dataset("t.csv", header=False, labels=3))
+    assert "Standardised: '2'" in model.preparation_
+    assert np.mean(model.predict(open_dataset("t.csv", header=False)) == TRUTH) > 0.97
 
 
 def test_columns_of_no_use_leave_the_text_alone():

@@ -10,7 +10,7 @@ import pytest
 from playwright.sync_api import expect
 
 import scalefme
-from tests.prepare.test_encoders import encoder
+from tests.prepare.test_encoders import need
 from tests.processes import call
 from tests.samples import blobs, drawings, sentences
 
@@ -78,7 +78,7 @@ def test_sentences_by_keyboard_from_no_labels_to_a_model(serving, page):
 
 
 def test_a_folder_of_pictures_and_the_map(serving, page, tmp_path):
-    encoder("images")
+    need("images")
     shapes = drawings(tmp_path / "pictures")
     with serving("pictures") as (address, _):
         page.goto(address)

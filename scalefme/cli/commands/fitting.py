@@ -80,15 +80,14 @@ def _summary(model: Any) -> dict[str, Any]:
     return summary | {"n_rows": model._per_row["embedding"].shape[0], "seconds": model._seconds}
 
 
-def _account(summary: dict[str, Any], warned: list[str]) -> str:
+def _account(summary: dict[str, Any]) -> str:
     """How good a classifier's labels are, and what would make that surer."""
     low, high = summary["accuracy_interval"]
     lines = [f"Likely {low:.0%} to {high:.0%} of the unlabelled rows are right (a 90% interval)."]
     if "loo_accuracy" in summary:
         others = ", ".join(f"{name} {share:.0%}" for name, share in summary["baselines"].items())
         lines.append(f"Leave-one-out accuracy {summary['loo_accuracy']:.1%}; {others}.")
-    lines += [line for line in summary["advice"] if line not in warned]
-    return "".join(f"{line}\n" for line in lines)
+    return "".join(f"{line}\n" for line in lines + summary["advice"])
 
 
 def fit_command(name: str) -> click.Command:
@@ -139,7 +138,7 @@ def fit_command(name: str) -> click.Command:
         summary = _summary(model)
         message = f"Wrote {output}: {name} on {summary['n_rows']:,} rows."
         if "accuracy_interval" in summary:
-            message = _account(summary, model._notes["warnings"]) + message
+            message = _account(summary) + message
         return {"message": message, "output": output, "method": name} | summary
 
     return fit

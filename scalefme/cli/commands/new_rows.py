@@ -11,7 +11,12 @@ from scalefme.cli.running import Run, cluster_options
 from scalefme.errors import InputError
 
 _result = click.argument("model_path", metavar="RESULT")
-_encoder = click.option("--encoder", metavar="FOLDER", help="The fitted encoder, if it has moved.")
+_encoder = click.option(
+    "--encoder",
+    metavar="FOLDER",
+    type=click.Path(exists=True, file_okay=False),
+    help="The fitted encoder, if it has moved.",
+)
 
 
 def _load(path: str, action: str, run: Run, encoder: str | None) -> Any:

@@ -48,7 +48,7 @@ def _spares_cover_rounding(squares: np.ndarray, k: int) -> bool:
     """In many dimensions all neighbours are about as far, so even a fine step can reorder them."""
     errors = np.sqrt(squares[:, k - 1] * 2 / 3)  # the deviation that rounding gives a square
     gaps = squares[:, -1] - squares[:, k - 1]
-    return squares.shape[1] == k or bool(np.mean(gaps) >= _LEAST_GAP * np.mean(errors))
+    return squares.shape[1] == k or bool(np.mean(gaps >= _LEAST_GAP * errors) >= 0.5)
 
 
 def quantized_candidates(

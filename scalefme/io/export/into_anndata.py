@@ -46,12 +46,20 @@ _PLACES = {
 
 
 class _Answers(NamedTuple):
-    results: Results
-    notes: dict[str, Any]  # of the rows that they are for: their "origin" and their "input"
-    classes: np.ndarray | None
+    model: Any
     key: str
     overwrite: bool
     check: bool
+    other: tuple[Results, dict[str, Any]] | None
+
+    @property
+    def results(self) -> Results:
+        return self.other[0] if self.other else self.model._per_row
+
+    @property
+    def notes(self) -> dict[str, Any]:
+        """Of the rows that the results are for: their "origin" and their "input"."""
+        return self.other[1] if self.other else self.model._notes
 
 
 def _rows_of_obs(root: Any, path: str, ids: np.ndarray, id_column: str | None) -> np.ndarray:
@@ -141,7 +149,7 @@ def _additions(root: Any, path: str, answers: _Answers) -> dict[str, Any]:
     if "embedding" in values:
         values["embedding"] = values["embedding"].reshape(len(rows), -1)
     if "probabilities" in values:
-        names = np.asarray(answers.classes).astype(str).tolist()
+        names = answers.model.classes_.astype(str).tolist()
         columns = [name.replace("/", "_") for name in names]  # which HDF5 would take for a group
         index = pd.Index(read_ids(root["obs"]), dtype=object)
         values["probabilities"] = pd.DataFrame(values["probabilities"], index, columns)
@@ -259,15 +267,17 @@ def _into_zarr(path: str, groups: list[str], answers: _Answers) -> list[str]:
 
 def write_back(
     path: str,
-    results: Results,
-    notes: dict[str, Any],
-    classes: np.ndarray | None,
+    model: Any,
     key: str,
     overwrite: bool,
-    check: bool,
+    check: bool = True,
+    other: tuple[Results, dict[str, Any]] | None = None,
 ) -> list[str]:
-    """Gives the places written. Of several calls at once, each waits for the one before."""
-    answers = _Answers(results, notes, classes, key, overwrite, check)
+    """Write the model's fitted results, or `other` results with their notes. Gives the places.
+
+    Of several calls at once, each waits for the one before.
+    """
+    answers = _Answers(model, key, overwrite, check, other)
     if not re.fullmatch(r"\w[\w.-]*", key):
         raise InputError(f"The key must be letters, digits, _, . and -; got {key!r}.")
     if (kind := format_of(path)) not in ("h5ad", "zarr"):

@@ -34,7 +34,7 @@ def new_store(
 
 
 def _write_chunk(table: Table, start: int, array: zarr.Array) -> None:
-    values = table["values"]
+    values = np.ascontiguousarray(table["values"])  # zarr writes text in the order of its memory
     reopened(array)  # or a worker that cannot see the store would write to its own disk
     array.with_config({"write_empty_chunks": True})[start : start + len(values)] = values
 

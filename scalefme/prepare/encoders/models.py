@@ -24,7 +24,16 @@ _DEFAULTS = {
 }
 ONNX_FILES = ("onnx/model.onnx", "model.onnx")
 _WEIGHTS = ("model.safetensors", "model.safetensors.index.json", "pytorch_model.bin")
-_HASHED = (".json", ".safetensors", ".bin", ".onnx", ".onnx_data", ".txt", ".model")
+_HASHED = (
+    ".json",
+    ".safetensors",
+    ".bin",
+    ".onnx",
+    ".onnx_data",
+    ".model",
+    "vocab.txt",
+    "merges.txt",
+)
 _REMEDIES = {
     "text": 'Use encoder="tfidf", which needs no download, or name a local folder with encoder=...',
     "images": "Name a local folder with encoder=...",

@@ -1,6 +1,7 @@
 """What an encoder is given of a text: its words without markup, in pieces that it can take."""
 
 import functools
+import html
 import json
 import re
 from collections.abc import Iterable
@@ -11,22 +12,43 @@ import numpy as np
 MOST_PIECES = 32
 _SPARE_TOKENS = 8  # for the marks around a piece, a prompt, and a word that is cut in two
 _MOST_UNKNOWN = 0.3  # of a text's letters
+_INLINE = [
+    "a",
+    "b",
+    "i",
+    "u",
+    "s",
+    "em",
+    "strong",
+    "span",
+    "font",
+    "code",
+    "sub",
+    "sup",
+    "small",
+    "mark",
+]
+_BLOCKS = "html|head|body|style|script|title|meta|link|p|div|br|hr|img|[uo]l|li|table|t[rdh]|tbody"
+_BLOCKS += r"|thead|h\d|pre|blockquote|section|article|header|footer|nav|center|o:p"
+# An attribute has a value, so that "a<b and c>d" is no tag.
 _TAG = re.compile(
-    r"(?i)<(br|hr)\s*/?>|<(img|!doctype) [^<>]*>|<p>"
-    r"|</(html|body|head|style|p|div|span|a|b|i|u|em|strong|font|li|ul|td|tr|table|h\d|pre|code)>"
+    rf"(?is)</?({_BLOCKS}|{'|'.join(_INLINE)})(\s+[^<>=]+=[^<>]*|\s*/?)>|<!--.*?-->|<!doctype[^>]*>"
 )
+_ANY_TAG = re.compile(_TAG.pattern + r"|</[\w:-]+>|<[\w:-]+(\s+[^<>=]+=[^<>]*)?>|<")
 _JUDGED_ROWS, _JUDGED_CHARACTERS = 300, 300
 
 
 def without_markup(text: str) -> str:
     """HTML as the text that a browser shows. Any other text stays as it is."""
     if "<" not in text or not _TAG.search(text):
-        return text
+        return (
+            html.unescape(text) if "&" in text and re.search(r"&(#x?\w+|[a-z]+);", text) else text
+        )
     from selectolax.lexbor import LexborHTMLParser
 
-    page = LexborHTMLParser(text)
+    page = LexborHTMLParser(_ANY_TAG.sub(lambda tag: "&lt;" if tag[0] == "<" else tag[0], text))
     page.strip_tags(["style", "script", "template", "noscript"])
-    page.unwrap_tags(["a", "b", "i", "u", "em", "strong", "span", "font", "code"])
+    page.unwrap_tags(_INLINE)
     page.merge_text_nodes()
     return " ".join(page.text(separator=" ").split())
 

@@ -19,8 +19,9 @@ from scalefme.io.readers.options import ReadOptions
 from scalefme.prepare.applying import apply_recipe, parts_with_recipes
 from scalefme.prepare.blocks import reweighed
 from scalefme.prepare.encoders.objects import Encoder
+from scalefme.prepare.encoding import check_language
 from scalefme.prepare.new_rows.genes import with_fitted_genes
-from scalefme.prepare.profiles import Profile, check_numbers, refusal
+from scalefme.prepare.profiles import Profile, check_filled, check_numbers, refusal
 from scalefme.prepare.recipe import Recipe
 from scalefme.prepare.sampling import quick_sample, raw_table
 from scalefme.prepare.tables.mixed import check_texts
@@ -49,7 +50,7 @@ def _is_prepared(source: DataSource, recipe: Recipe) -> bool:
     else:
         missing = [] if source.raw.usable else recipe.texts
     if missing:
-        raise InputError(f"X lacks the text of {listed(missing)}, which the model was fitted on.")
+        raise InputError(f"X lacks the column {listed(missing)}, which the model was fitted on.")
     return False
 
 
@@ -60,6 +61,13 @@ def _check_values(
     sample = quick_sample(table, source.row_bytes)
     check_numbers(sample["X"], names or list(map(str, range(source.shape[1]))), profile)
     return sample
+
+
+def _check_content(source: DataSource, recipe: Recipe) -> None:
+    name = recipe.texts[0]
+    table = source.raw.text(name if name in source.raw.names else source.raw.usable[0])
+    check_filled(name, quick_sample(table, 1000)["text"] != "", recipe.profile["content"])
+    check_language(table, recipe)
 
 
 @dataclass(frozen=True, eq=False)
@@ -168,7 +176,9 @@ class FittedInput:
             return rows
         table = raw_table(job, source) if recipe.kind in ("table", "counts") else None
         for part, own in parts_with_recipes(source, recipe) if check else ():
-            if own.profile:
+            if "content" in own.profile:
+                _check_content(part, own)
+            elif own.profile:
                 sample = _check_values(
                     part, table or raw_table(job, part), own.numbers, own.profile
                 )

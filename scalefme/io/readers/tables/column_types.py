@@ -56,6 +56,8 @@ def settle_types(file: TableFile, options: ReadOptions) -> None:
     schema = dict.fromkeys(names, ColumnType("number")) | options.fitted_schema
     fitted = {folded(name): column for name, column in schema.items()}
     for at, field in enumerate(file.fields):
+        if field.name == options.fitted_key and field.kind == "empty":
+            raise InputError(f"{file.path} has no vector at all in the column {field.name!r}.")
         column = _type_of(field, given.get(at), fitted.get(folded(field.name)))
         file.fields[at] = field._replace(type=column)
 

@@ -179,7 +179,8 @@ def _named_features(
     key = [names.index(options.fitted_key)] if options.fitted_key in names else []
     if key and options.fitted_names is None:
         return key
-    if options.fitted_names is not None and named:
+    # Without a header, the columns' numbers are their names only if they were so in the fit.
+    if options.fitted_names is not None and (named or all(map(str.isdigit, options.fitted_names))):
         known = set(map(folded, names))
         missing = [name for name in options.fitted_names if folded(name) not in known]
         if missing and not (options.fitted_genes and len(missing) < len(options.fitted_names)):

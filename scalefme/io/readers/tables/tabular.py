@@ -189,7 +189,7 @@ def _raw(
         else f"{file.path} has no columns of numbers, only {listed(usable)} (text)."
     )
     return Raw(
-        kind="table" if file.named and not is_vector else "array",
+        kind="table" if (file.named or usable) and not is_vector else "array",
         texts=texts,
         names=tuple(kept),
         usable=usable,
@@ -250,7 +250,7 @@ def open_table(file: TableFile, options: ReadOptions, in_memory: bool = False) -
         y=_typed(columns["y"]) if "y" in columns else None,
         ids=columns.get("ids"),
         batch=renamed(columns["batch"], "y") if "batch" in columns else None,
-        names=np.array(features, dtype=object) if file.named and not is_vector else None,
+        names=np.array(features, dtype=object) if raw.kind == "table" else None,
         origin={role: names[at] for role, at in keys.items() if at is not None},
         titles=file.titles,
         label_hint="name their column with open_dataset(labels=...)"
