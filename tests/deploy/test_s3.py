@@ -10,9 +10,10 @@ import cloudpickle
 import numpy as np
 import pandas as pd
 import pytest
+import zarr
 from distributed import Client
 
-from scalefme import FME
+from scalefme import FME, open_dataset
 from scalefme.cli.local_workers import local_cluster
 from scalefme.io.store.reading import open_ours
 from scalefme.io.store.replacing import check_output
@@ -45,6 +46,27 @@ def test_every_command_works_on_urls(command, s3, data):
     np.testing.assert_array_equal(new["label"], expected.predict(X))
     names = "copy.zarr data.zarr graph.zarr labels.csv new.parquet r.zarr report.html"
     assert [name.rpartition("/")[2] for name in s3.ls(data)] == names.split()
+
+
+def test_a_store_that_is_written_again_is_listed_again(data):
+    for rows, names in ((X, None), (pd.DataFrame(X).add_prefix("x"), [f"x{n}" for n in range(8)])):
+        open_dataset(rows).save(f"{data}/again.zarr", overwrite=True)
+        np.testing.assert_array_equal(open_dataset(f"{data}/again.zarr").feature_names, names)
+
+
+def test_a_store_that_changes_during_the_fit(data, monkeypatch):
+    def change(*_):
+        zarr.open_array(f"{data}/data.zarr/X", mode="r+")[:] = -X
+
+    monkeypatch.setattr("scalefme.engine.job.Job.identify", change)
+    with pytest.raises(OSError, match="changed while it was being read"):
+        FME().fit(f"{data}/data.zarr")
+
+
+def test_an_empty_marker_among_parquet_files(s3, data):
+    s3.pipe_file(f"{data}/t/day=1/part.parquet", pd.DataFrame({"a": X[:, 0]}).to_parquet())
+    s3.pipe_file(f"{data}/t/day=1_$folder$", b"")
+    assert len(open_dataset(f"{data}/t")) == len(X)
 
 
 def test_keys_are_in_no_task_and_no_model(command, s3, data, monkeypatch):

@@ -101,7 +101,9 @@ def assert_report_of(model, path="report.html"):
     page = Path(path).read_text()
     listed = [section for section, _ in table("commands.md", "Section")]
     found = re.findall("<h2>(.*)</h2>", page)
-    assert found in (listed, [section for section in listed if section != "Confused classes"])
+    absent = {"Confused classes"} - set(found)
+    absent |= set() if any(model._notes["marks"]) else {"What marks each class"}
+    assert found == [section for section in listed if section not in absent]
     assert "{:.0%} to {:.0%}".format(*model.accuracy_interval_) in page
     assert "<script" not in page
 

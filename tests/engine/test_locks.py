@@ -6,17 +6,22 @@ import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from types import SimpleNamespace
 
 import h5py
+import psutil
 import pytest
 
+from scalefme import FME
 from scalefme.engine.storage.locks import lock_file
 from scalefme.errors import StorageError
 from scalefme.io.export.into_anndata import write_back
 from tests.processes import running, until
+from tests.samples import cell_counts
 
 HOLD = """
 import time
+from scalefme import FME
 from scalefme.engine.storage.locks import lock_file
 with lock_file("lock") as is_ours:
     print(is_ours, flush=True)
@@ -70,6 +75,20 @@ def test_a_file_system_without_locks_still_works(tmp_path, monkeypatch, code):
     with lock_file(str(tmp_path / "lock"), wait=True) as is_ours:
         assert is_ours
     assert not os.listdir(tmp_path)
+
+
+def test_on_windows_an_h5ad_file_is_closed_before_it_is_replaced(tmp_path, monkeypatch):
+    def replace(source, target, usual=os.replace):
+        held.extend(file.path for file in psutil.Process().open_files())
+        usual(source, target)
+
+    held = []
+    (cells := cell_counts(0)[0]).write_h5ad(path := str(tmp_path / "cells.h5ad"))
+    model = FME().fit(cells)
+    monkeypatch.setattr("os.replace", replace)
+    monkeypatch.setattr("scalefme.io.export.into_anndata.sys", SimpleNamespace(platform="win32"))
+    assert "obs/scalefme_label" in write_back(path, model, "scalefme", False)
+    assert held and path not in held
 
 
 @pytest.mark.parametrize("mode", ["r", "r+"])

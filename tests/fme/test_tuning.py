@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from sklearn.datasets import load_digits, make_blobs
 
-from scalefme import FME, GFHF, LGC, LapRLS, knn_graph
+from scalefme import FME, GFHF, LGC, LapRLS, knn_graph, open_dataset
 from scalefme.fme import rules
 from scalefme.fme.training.leave_one_out import LeaveOneOut, Setting
 from scalefme.fme.training.sample import Sample
@@ -168,7 +168,7 @@ def test_probabilities_are_finite_however_far_the_query_is(out_of_sample, decisi
     X, y, _ = blobs()
     model = FME(out_of_sample=out_of_sample, decision=decision).fit(X, y)
     far = X[0] * np.array([1e3, 1e20, 1e100, 1e300])[:, None]
-    np.testing.assert_allclose(model.predict_proba(far).sum(axis=1), 1)
+    np.testing.assert_allclose(model.predict_proba(open_dataset(far, check=False)).sum(axis=1), 1)
 
 
 def test_flipped_labels_are_found(digits):

@@ -77,6 +77,7 @@ def test_sentences_by_keyboard_from_no_labels_to_a_model(serving, page):
     assert scalefme.load("labels-model.zarr").predict(["pasta recipe"]).tolist() == [HOSTILE]
 
 
+@pytest.mark.slow
 def test_a_folder_of_pictures_and_the_map(serving, page, tmp_path):
     need("images")
     shapes = drawings(tmp_path / "pictures")

@@ -60,6 +60,10 @@ def open_label_table(path: str, source: DataSource) -> TableFile:
     return open_table_file(path, options, is_header)
 
 
+def _repeats(cells: list[str]) -> bool:
+    return len(set(cells)) < len(cells)
+
+
 def label_columns(file: TableFile, source: DataSource) -> LabelColumns:
     """Where the ids and a person's labels are. An export's column label holds guesses."""
     path = file.path
@@ -89,8 +93,11 @@ def label_columns(file: TableFile, source: DataSource) -> LabelColumns:
     ]
     carried = carried_columns(file, rest, source)
     free = [at for at in rest if at not in carried]
-    if tools and free and labels is not None and names[labels] == source.origin.get("labels"):
-        labels = None  # that is the data's own column, which came along with the task
+    if tools:  # whose tasks carry all of the data's columns, and so perhaps its old labels
+        left_out = {name for own in source.raw.left_out.values() for name in own}
+        free = [at for at in free if names[at] not in left_out]
+        is_old = labels is not None and names[labels] == source.origin.get("labels")
+        labels = None if is_old and any(_repeats(file.fields[at].sample) for at in free) else labels
     is_keyed = ".json" in path.lower()  # keys have no order to go by
     if ids is None and len(free) > (labels is None) and not is_keyed:
         ids = free.pop(0)
