@@ -49,6 +49,8 @@ def wine():
         line = ["convert", str(RAW / "textcols_wine.csv"), "-o", store := f"{folder}/wine.zarr"]
         cli([*line, "--quiet"], standalone_mode=False)
         whole = open_dataset(store).X.compute()
+        for block in np.split(whole, [2, -384], axis=1):  # the peers get equal shares
+            block /= np.sqrt(block.var(axis=0).sum())
         draws = [[at_random(truth, count, seed) for seed in range(5)] for count in (40, 150, 500)]
         cases = {
             "FME on the file": (store,),

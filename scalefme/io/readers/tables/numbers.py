@@ -16,6 +16,7 @@ from scalefme.schema.types import option_for
 from scalefme.schema.vectors import is_number
 
 _MOST_ODD_CELLS = 5
+_MANY_COLUMNS, _FEW_CELLS = 100, 30  # so many columns show the file's notation in few rows
 _PER_SECOND = {"s": 1, "ms": 1e3, "us": 1e6, "ns": 1e9}
 
 
@@ -62,9 +63,11 @@ class NumberReader:
         if at not in self._formats:
             file = self._file
             field = file.fields[at]
+            is_wide = len(self._columns) > _MANY_COLUMNS and not field.type.unit
+            sample = field.sample[: _FEW_CELLS if is_wide else None]
             where = f"{file.path}, column {field.name!r},"
             self._formats[at] = NumberFormat.of(
-                field.type, field.sample, self._decimal, lambda: self._mark_of_file, file.sep, where
+                field.type, sample, self._decimal, lambda: self._mark_of_file, file.sep, where
             )
         return self._formats[at]
 
