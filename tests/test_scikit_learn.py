@@ -35,6 +35,7 @@ def expected_failures(estimator):
 
 @pytest.mark.filterwarnings("ignore")
 @parametrize_with_checks(ON_ROWS + ON_MATRICES, expected_failed_checks=expected_failures)
+@pytest.mark.slow
 def test_checks(estimator, check):
     check(estimator)
 

@@ -30,6 +30,7 @@ def seven_shards(configure):
 
 @pytest.mark.filterwarnings("ignore:alpha=10 gives")
 @pytest.mark.parametrize(("alpha", "weight"), [(0, 0), (0.3, 0), (10, 0), (0.3, 2)])
+@pytest.mark.slow
 def test_mu_equals_the_literal_form(anywhere, seven_shards, alpha, weight):
     S = knn_graph(X, n_neighbors=5).to_scipy() if weight else None
     options = {"solver": "mu", "init": "random", "max_iter": 50, "tol": 0}
@@ -80,6 +81,7 @@ def test_the_objective_is_the_definition_and_never_rises(seven_shards, kind, sol
     signed=st.booleans(),
     seed=st.integers(0, 1000),
 )
+@pytest.mark.slow
 def test_degenerate_problems_stay_finite_and_monotone(kind, solver, n, d, k, weight, signed, seed):
     rng = np.random.default_rng(seed)
     signed = signed and solver == "cone" and kind not in (NMF, NLCF)
