@@ -85,6 +85,8 @@ CHECK_SECONDS, CANDIDATE_SECONDS = 2e-10, 3e-7  # of a spare candidate: for each
 
 # The graph, its coarser forms and PCG's vectors, in bytes a row: a generated manifold, 10 classes.
 SOLVER_BYTES = 1000
+# An iteration on one core, for each row: by column of F, and by byte of X. Timed on Fashion-MNIST.
+ITERATION_SECONDS = (4.5e-8, 8e-11)
 
 # Columns in one unit: pixels and embeddings against KEEL's tables, wine and breast cancer.
 ONE_UNIT_RANGES = 5  # the widest range over a narrow one

@@ -11,6 +11,7 @@ import numpy as np
 from scipy import sparse
 
 FASHION = Path(os.environ.get("FASHION_MNIST", "/usr/share/datasets/fashion-mnist"))
+WORDNET = Path(os.environ.get("WORDNET", "/usr/share/wordnet"))
 FOLDER = Path(os.environ.get("SCALEFME_DATA", Path(__file__).parents[2] / "shared" / "data"))
 CACHE = Path(__file__).parents[1] / ".venv" / "cache"  # for what the scripts download or derive
 
@@ -42,6 +43,24 @@ def load(name):
     from sklearn.feature_extraction.text import TfidfTransformer
 
     return sparse.csr_array(TfidfTransformer().fit_transform(sparse.load_npz(path))), arrays["y"]
+
+
+def glosses():
+    """WordNet's, and their classes. A synset's class is its lexicographer file."""
+    if not WORDNET.exists():
+        raise FileNotFoundError("Needs Debian's wordnet-base, or WORDNET set.")
+    files = sorted(WORDNET.glob("data.*"))
+    lines = [line for file in files for line in file.read_text().splitlines() if line[0] != " "]
+    texts = [line.partition("|")[2].strip() for line in lines]
+    return texts, np.array([int(line.split()[1]) for line in lines])
+
+
+def embedded(name, texts):
+    """`texts` through the default encoder, which is run only once for a `name`."""
+    if not (path := CACHE / f"{name}.npy").exists():
+        CACHE.mkdir(exist_ok=True)
+        np.save(path, features(list(texts), kind="text"))
+    return np.load(path)
 
 
 def keel(name):

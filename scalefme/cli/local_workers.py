@@ -8,7 +8,7 @@ from contextlib import closing, contextmanager
 
 import dask.config
 from dask.utils import parse_bytes
-from distributed import LocalCluster, Scheduler, SchedulerPlugin, Worker
+from distributed import LocalCluster, Worker
 
 from scalefme.cli.forking import LOCAL_MALLOC_SETTINGS, start_method
 from scalefme.errors import InputError
@@ -49,18 +49,6 @@ def dask_setup(worker: Worker) -> None:
     for name in ("distributed", None):  # Dask's records stop short of the root
         logging.getLogger(name).handlers = [handler]
     logging.getLogger("distributed").propagate = False
-    worker.batched_stream.interval = 0
-
-
-class _Promptness(SchedulerPlugin):
-    """Dask holds messages for up to 10 ms, to send many at once. An iteration has only a few."""
-
-    def add_worker(self, scheduler: Scheduler, worker: str) -> None:
-        scheduler.stream_comms[worker].interval = 0
-
-    def update_graph(self, scheduler: Scheduler, *, client: str, **_: object) -> None:
-        if stream := scheduler.client_comms.get(client):
-            stream.interval = 0
 
 
 @contextmanager
@@ -92,7 +80,7 @@ def local_cluster(workers: int, memory_limit: str | None) -> Iterator[LocalClust
             memory_limit=limit,
             host="127.0.0.1",
             dashboard_address="127.0.0.1:0",
-            scheduler_kwargs={"dashboard": False, "plugins": [_Promptness()]},
+            scheduler_kwargs={"dashboard": False},
             silence_logs=logging.ERROR,
             preload=[__name__],
         ) as cluster,

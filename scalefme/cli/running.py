@@ -83,11 +83,11 @@ class Run(NamedTuple):
     @contextmanager
     def started(self, output: str | None = None, by_workers: bool = True) -> Iterator[None]:
         """Connect, and check that `output` can be written. Save inside what is fitted inside."""
+        from scalefme.engine.cluster.workers import check_shared_folder, wait_for_workers
         from scalefme.engine.job import cleaning_up_later
         from scalefme.engine.progress import showing_messages
         from scalefme.engine.storage.filesystems import absolute_url
         from scalefme.engine.storage.temporary import remove_abandoned
-        from scalefme.engine.workers import check_shared_folder, wait_for_workers
 
         if self.workers and (self.scheduler or self.wait_for_workers):
             other = "--scheduler" if self.scheduler else "--wait-for-workers"

@@ -13,8 +13,9 @@ from scalefme.core.results import Fitted, State, as_results
 from scalefme.data.columns import Results, as_array, as_table
 from scalefme.data.hints import Data, PathLike, Seed
 from scalefme.data.messages import naming
-from scalefme.data.sources import DataSource, is_path
+from scalefme.data.sources import DataSource, Rows, is_path
 from scalefme.engine.job import Job, RunOptions, cleaning_up_later
+from scalefme.engine.resources import in_this_thread
 from scalefme.engine.tasks import Blocks
 from scalefme.evaluation.scores import accuracy
 from scalefme.graph.settings import GraphSettings
@@ -23,6 +24,8 @@ from scalefme.prepare.encoders.objects import Encoder
 from scalefme.prepare.new_rows.fitted_input import FittedInput
 from scalefme.prepare.recipe import UNPREPARED, Recipe, Request, checked_encoder
 from scalefme.prepare.steps import prepared_bytes
+
+_FEW_ROWS = 16
 
 
 class PerRow:
@@ -130,15 +133,20 @@ class Estimator(BaseEstimator):
         """New rows, which must have the columns of the fit. `batch` names a further one."""
         return self._fitted_input().open(X, ndim, batch)
 
+    def _features(self, job: Job, source: DataSource, check: bool) -> Rows:
+        """New rows, as the model takes them."""
+        return self._fitted_input().features(job, source, check)
+
     def _apply(
         self, source: DataSource, compute: Callable[..., Blocks], *args: object, check: bool = True
     ) -> Results:
         """The columns of `compute(job, rows, *args)`, which gives a table for each shard."""
         with (
             naming(source.path),
+            in_this_thread(source.in_memory and source.shape[0] <= _FEW_ROWS),
             self._run_options().job(prepared_bytes(source), source.shape[0]) as job,
         ):
-            rows = self._fitted_input().features(job, source, check)
+            rows = self._features(job, source, check)
             with job.progress.step("predict"):
                 return as_results(job, source, compute(job, rows, *args), cache=True)
 

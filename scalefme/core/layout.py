@@ -80,10 +80,11 @@ def _order_rows(job: Job, data: Input, graph: OrderedGraph) -> Rows:
 
 def arrange(job: Job, data: Input, graph: OrderedGraph | None, width: int) -> Layout:
     """Shuffle X into the graph's order, if any, and partition both. The state is `width` wide."""
-    bounds = job.resources.partition_bounds(len(data.rows), width)
     if graph is None:
+        bounds = job.resources.partition_bounds(len(data.rows), width)
         numbers = fuse_blocks(np.arange, Blocks(bounds[:-1]), Blocks(bounds[1:]))
         return Layout(None, bounds, width, data.rows, numbers, None)
+    bounds = job.resources.graph_partition_bounds(len(data.rows), width, data.rows.row_bytes)
     rows = _order_rows(job, data, graph)
     numbers = load_partitions(graph.lists.select("row"), "row", bounds)
     laplacian = GraphMatrix.partition(graph.weights, bounds, laplacian=True)

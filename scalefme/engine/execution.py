@@ -10,11 +10,11 @@ import dask.threaded
 from dask.task_spec import DataNode, Task, TaskRef
 
 from scalefme.engine.bundles import Earlier, Plan, Work
+from scalefme.engine.cluster.workers import known_workers
 from scalefme.engine.progress import Meter, current_meter
-from scalefme.engine.resources import active_client, local_threads
+from scalefme.engine.resources import active_client, is_in_this_thread, local_threads
 from scalefme.engine.tasks import Inline, Node, add_up, map_blocks
 from scalefme.engine.threads import single_threaded
-from scalefme.engine.workers import known_workers
 from scalefme.kernels.compiling import is_avoiding_compilation
 
 if TYPE_CHECKING:
@@ -59,7 +59,7 @@ class _Submission:
             args = [self._argument(arg) for arg in node.args]
             name = getattr(node.function, "__name__", "task").strip("_")
             key = f"{name}-{self.token}{len(self.graph):08x}"
-            self.graph[key] = Task(key, single_threaded, node.function, *args)
+            self.graph[key] = Task(key, node.function, *args)
         self._keys[node], self.nodes[key] = key, node
         return key
 
@@ -67,7 +67,7 @@ class _Submission:
         if isinstance(arg, Node):
             return TaskRef(self._add(arg))
         if isinstance(arg, Inline):
-            return Task(None, single_threaded, arg.function, *map(self._argument, arg.args))
+            return Task(None, arg.function, *map(self._argument, arg.args))
         return arg
 
     def _remember(self, results: Iterable[_Kept]) -> None:
@@ -93,6 +93,14 @@ class _Submission:
         values = run(graph, keys, num_workers=local_threads(), callbacks=callbacks)
         self._remember(map(_Kept, self.keep, values[len(self.fetch) :]))
         return list(values[: len(self.fetch)])
+
+    def run_in_order(self) -> list[Any]:
+        """With no scheduler, which would take longer than the tasks."""
+        values = {key: kept.value for key, kept in self._given().items()}
+        for key, task in self.graph.items():
+            values[key] = task(values)
+        self._remember(_Kept(key, values[key]) for key in self.keep)
+        return [values[key] for key in self.fetch]
 
     def plan(self, n_sites: int) -> Plan:
         held = {
@@ -161,6 +169,8 @@ def compute(*nodes: Node, keep: Iterable[Node] = ()) -> list[Any]:
     submission = _after_cached_values(nodes, list(keep), None)
     if submission.client:
         return submission.run_on_cluster(current_meter())
+    if is_in_this_thread():
+        return submission.run_in_order()
     return single_threaded(submission.run_locally, current_meter())
 
 

@@ -17,9 +17,10 @@ import numpy as np
 
 from scalefme.engine import tables
 from scalefme.engine.build_id import BUILD_ID
+from scalefme.engine.cluster.workers import check_shared_folder, following_workers
 from scalefme.engine.execution import gather
 from scalefme.engine.progress import Progress, logger
-from scalefme.engine.resources import Resources, active_client, setting
+from scalefme.engine.resources import Resources, active_client, is_in_this_thread, setting
 from scalefme.engine.shards import Shard, Sharded, read
 from scalefme.engine.storage.filesystems import (
     absolute_url,
@@ -35,7 +36,7 @@ from scalefme.engine.storage.scratch import Folder, Scratch
 from scalefme.engine.storage.temporary import TemporaryFolder
 from scalefme.engine.tables import Table
 from scalefme.engine.tasks import Blocks, Node
-from scalefme.engine.workers import check_shared_folder, following_workers
+from scalefme.engine.threads import one_blas_thread
 from scalefme.errors import StorageError
 from scalefme.kernels.compiling import avoiding_compilation
 
@@ -121,6 +122,9 @@ class Job:
                 with suppress(Exception):  # what cannot be used may not be removable either
                     self._clean_up(type(error))
                 raise
+        # Between tasks too: idle BLAS threads spin, and NumPy's and SciPy's in each other's way.
+        if not is_in_this_thread():
+            self._entered.enter_context(one_blas_thread())
         self._entered.enter_context(self.progress.recording())
         self._entered.enter_context(following_workers(self._client))
         return self

@@ -22,7 +22,7 @@ class Meter:
     def __init__(self, name: str, shown: bool) -> None:
         self._name = name
         self._logged = not (shown and sys.stderr.isatty())
-        self._bar = tqdm(desc=name, total=0, unit="task", leave=False, disable=self._logged)
+        self._bar = None if self._logged else tqdm(desc=name, total=0, unit="task", leave=False)
         self._done = self._total = 0
         self._last_line = time.monotonic()
         self._listener = _listener.get()
@@ -31,11 +31,13 @@ class Meter:
 
     def expect(self, tasks: int) -> None:
         self._total += tasks
-        self._bar.total = self._total
+        if self._bar is not None:
+            self._bar.total = self._total
 
     def advance(self) -> None:
         self._done += 1
-        self._bar.update()
+        if self._bar is not None:
+            self._bar.update()
         self._log(f"{self._done} of {self._total} tasks")
 
     def iterated(self, iteration: int, residual: float) -> None:
@@ -43,12 +45,14 @@ class Meter:
         self.status = f"iteration {iteration}"
         if residual != math.inf:  # the rules that look back several iterations have none at first
             self.status += f", residual {residual:.1e}"
-        self._bar.bar_format = "{desc} [{elapsed}]"
-        self._bar.set_description_str(f"{self._name}: {self.status}")
+        if self._bar is not None:
+            self._bar.bar_format = "{desc} [{elapsed}]"
+            self._bar.set_description_str(f"{self._name}: {self.status}")
         self._log(self.status)
 
     def close(self) -> None:
-        self._bar.close()
+        if self._bar is not None:
+            self._bar.close()
 
     def _log(self, status: str) -> None:
         if self._listener:

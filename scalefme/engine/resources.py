@@ -3,8 +3,10 @@
 import math
 import sys
 from collections.abc import Iterator
-from contextlib import suppress
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +15,8 @@ import numpy as np
 import psutil
 from dask.system import CPU_COUNT
 
-from scalefme.engine.workers import known_workers, wait_for_workers
+from scalefme import constants
+from scalefme.engine.cluster.workers import known_workers, wait_for_workers
 
 _MIB = 2**20
 _CGROUP, _OWN_CGROUPS = Path("/sys/fs/cgroup"), Path("/proc/self/cgroup")
@@ -24,7 +27,11 @@ _MOST_PARTITION_ENTRIES = 1_300_000
 _LEAST_SHARD_BYTES = 4 * _MIB
 _MOST_SHARD_BYTES = 64 * _MIB
 MOST_SHARD_ROWS = 2**17
+_HELD_SHARE = 0.3  # of the memory, that X may take
 _SPILL_SHARE = 0.6  # of a worker's memory, past which Dask by default moves results to disk
+_EXCHANGES_SECONDS = 0.04  # that Dask adds to an iteration on the graph, once workers share it
+
+_in_this_thread = ContextVar("in_this_thread", default=False)
 
 
 def setting(name: str, default: Any = None) -> Any:
@@ -39,6 +46,20 @@ def _worker_of_this_task() -> Any:
     return None
 
 
+@contextmanager
+def in_this_thread(is_tiny: bool) -> Iterator[None]:
+    """A few rows are done with before a thread could wake, let alone a worker."""
+    token = _in_this_thread.set(is_tiny)
+    try:
+        yield
+    finally:
+        _in_this_thread.reset(token)
+
+
+def is_in_this_thread() -> bool:
+    return _in_this_thread.get()
+
+
 def is_in_task() -> bool:
     """Whether a cluster's task runs this, as under joblib's Dask backend."""
     return _worker_of_this_task() is not None
@@ -47,7 +68,7 @@ def is_in_task() -> bool:
 def active_client() -> Any:
     # No client can exist unless the caller has imported distributed, which is slow to import.
     # A task that waited for other tasks could take the last thread from them.
-    if "distributed" not in sys.modules or is_in_task():
+    if "distributed" not in sys.modules or is_in_this_thread() or is_in_task():
         return None
     try:
         return sys.modules["distributed"].default_client()
@@ -70,21 +91,22 @@ def threads_here() -> int:
     return worker.state.nthreads if worker else local_threads()
 
 
-def _cgroup_limits() -> Iterator[Path]:
-    """The files that may limit this process: its own group's, and those of each group above."""
-    lines = _OWN_CGROUPS.read_text().splitlines() if _OWN_CGROUPS.exists() else []
+@cache  # since reading them takes longer than predicting a row does
+def _machine_memory(cgroups: Path, own_cgroups: Path) -> int:
+    """Within the limits of this process's own group, and of each group above."""
+    limits = [psutil.virtual_memory().total]
+    lines = own_cgroups.read_text().splitlines() if own_cgroups.exists() else []
     for own in {Path(line.split(":", 2)[2].lstrip("/")) for line in lines} | {Path()}:
         for group in (own, *own.parents):
-            yield _CGROUP / group / "memory.max"
-            yield _CGROUP / "memory" / group / "memory.limit_in_bytes"
+            for name in (group / "memory.max", "memory" / group / "memory.limit_in_bytes"):
+                with suppress(OSError, ValueError):
+                    limits.append(int((cgroups / name).read_text()))
+    return min(limit for limit in limits if limit > 0)
 
 
 def memory_here() -> int:
     """The machine's, the container's, or the batch job's."""
-    limits = [psutil.virtual_memory().total]
-    for path in _cgroup_limits():
-        with suppress(OSError, ValueError):
-            limits.append(int(path.read_text()))
+    limits = [_machine_memory(_CGROUP, _OWN_CGROUPS)]
     if hasattr(psutil, "RLIMIT_RSS"):  # which SLURM sets. Unlimited is -1.
         limits += psutil.Process().rlimit(psutil.RLIMIT_RSS)
     if worker := _worker_of_this_task():
@@ -102,6 +124,7 @@ def even_bounds(n_rows: int, count: int) -> np.ndarray:
 class Resources:
     threads: int
     thread_memory: float
+    workers: int = 1
 
     @classmethod
     def available(cls) -> "Resources":
@@ -112,12 +135,14 @@ class Resources:
         wait_for_workers(client)
         workers = client.scheduler_info(n_workers=-1)["workers"].values()
         memory = min((w["memory_limit"] or machine / len(workers)) / w["nthreads"] for w in workers)
-        return cls(sum(worker["nthreads"] for worker in workers), memory)
+        return cls(sum(worker["nthreads"] for worker in workers), memory, len(workers))
 
     def holds(self, n_bytes: float, beside: float = 0) -> bool:
         """Whether data of this size can stay in memory, with a solver's state `beside` it."""
         total = self.threads * self.thread_memory
-        return n_bytes <= min(setting("memory-share", 0.3) * total, _SPILL_SHARE * total - beside)
+        return n_bytes <= min(
+            setting("memory-share", _HELD_SHARE) * total, _SPILL_SHARE * total - beside
+        )
 
     def shard_rows(self, n_rows: int, row_bytes: float) -> int:
         """How many rows a task should read at once."""
@@ -138,3 +163,17 @@ class Resources:
         rounds = math.ceil(n_rows * max(n_columns, 10) / _MOST_PARTITION_ENTRIES / self.threads)
         count = min(rounds * self.threads, n_rows // least_rows)
         return even_bounds(n_rows, setting("partitions") or count)
+
+    def graph_partition_bounds(self, n_rows: int, n_columns: int, row_bytes: float) -> np.ndarray:
+        """As `partition_bounds`, but a worker takes part only if that gains more than it costs."""
+        seconds = n_rows * np.dot(constants.ITERATION_SECONDS, [max(n_columns, 10), row_bytes])
+        needed = max(
+            seconds // _EXCHANGES_SECONDS,
+            math.ceil(n_rows * (row_bytes + constants.SOLVER_BYTES) / self._share_of_a_worker()),
+        )
+        if needed < self.workers and not setting("partitions"):
+            return even_bounds(n_rows, int(needed))
+        return self.partition_bounds(n_rows, n_columns)
+
+    def _share_of_a_worker(self) -> float:
+        return _HELD_SHARE * self.threads * self.thread_memory / self.workers

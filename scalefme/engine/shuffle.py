@@ -10,7 +10,7 @@ import numpy as np
 from scalefme.engine import tables
 from scalefme.engine.execution import gather
 from scalefme.engine.resources import setting
-from scalefme.engine.shards import Joined, Shard, Sharded, reading
+from scalefme.engine.shards import Joined, Mapped, Shard, Sharded, reading
 from scalefme.engine.storage.scratch import Scratch
 from scalefme.engine.tables import Table
 from scalefme.engine.tasks import Blocks, fuse_blocks
@@ -89,17 +89,28 @@ def _route_to_place(table: Table, places: np.ndarray, bounds: np.ndarray) -> Rou
     return Routed(table | {_PLACE: places}, range_of(places[is_due], bounds), rows)
 
 
-def _sort_by_place(table: Table) -> Table:
-    places = table[_PLACE]
-    order = np.empty(len(places), np.intp)
-    order[places - places.min()] = np.arange(len(places))
-    return tables.take({name: table[name] for name in table if name != _PLACE}, order)
+def _sort_by_place(*pieces: Table) -> Table:
+    places = [piece[_PLACE] for piece in pieces]
+    first, count = min(own.min() for own in places), sum(map(len, places))
+    table = {}
+    for name, column in pieces[0].items():
+        if name == _PLACE:
+            continue
+        if isinstance(column, np.ndarray):  # with one copy, where joining and sorting take two
+            dtype = np.result_type(*(piece[name] for piece in pieces))
+            table[name] = np.empty((count, *column.shape[1:]), dtype)
+            for piece, own in zip(pieces, places, strict=True):
+                table[name][own - first] = piece[name]
+        else:
+            order = np.argsort(np.concatenate(places))
+            table[name] = tables.stack([piece[name] for piece in pieces])[order]
+    return table
 
 
 def permute(scratch: Scratch, blocks: Blocks, places: Blocks, bounds: np.ndarray) -> Sharded:
     """Move each row to the place given for it, if within `bounds`. The result reads `scratch`."""
     received = shuffle(scratch, fuse_blocks(_route_to_place, blocks, places, bounds), len(bounds))
-    return Sharded(bounds, list(received.values())).map(_sort_by_place)
+    return Sharded(bounds, [Mapped(_sort_by_place, own.shards) for own in received.values()])
 
 
 def places_by_key(keys: np.ndarray, first_places: np.ndarray) -> np.ndarray:

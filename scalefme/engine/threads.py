@@ -2,7 +2,8 @@
 
 import functools
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 from threadpoolctl import ThreadpoolController
@@ -39,8 +40,9 @@ def _set_counts(counts: list[int]) -> None:
         _apply(counts)
 
 
-def single_threaded(function: Callable, *args: object) -> Any:
-    """Call `function`. The limit is process-wide, so the last task out restores it."""
+@contextmanager
+def one_blas_thread() -> Iterator[None]:
+    """The limit is process-wide, so the last one out restores it."""
     global _running, _original
     with _lock:
         if _running == 0:
@@ -48,9 +50,15 @@ def single_threaded(function: Callable, *args: object) -> Any:
         _set_counts([1] * len(_original))
         _running += 1
     try:
-        return function(*args)
+        yield
     finally:
         with _lock:
             _running -= 1
             if _running == 0:
                 _set_counts(_original)
+
+
+def single_threaded(function: Callable, *args: object) -> Any:
+    """Call `function` under that limit."""
+    with one_blas_thread():
+        return function(*args)

@@ -16,7 +16,6 @@ from scalefme.engine.shards import Sharded
 from scalefme.engine.storage.scratch import Scratch
 from scalefme.engine.tables import Matrix, Table, dense
 from scalefme.engine.tasks import Blocks, Inline
-from scalefme.engine.threads import single_threaded
 from scalefme.factorization.options import Options
 from scalefme.factorization.scaled import Scaled
 
@@ -98,7 +97,7 @@ def prepare_target(
     kernel = {}
     if options.n_landmarks:
         arguments = statistics, options.n_landmarks, options.gamma, options.graph.seed
-        kernel = single_threaded(_choose_landmarks, *arguments)
+        kernel = _choose_landmarks(*arguments)
         rows, mean = _feature_rows(job, rows, kernel, dtype)
     else:
         size = max(np.sqrt(statistics.squares.max() / len(rows)), np.abs(mean).max())

@@ -14,7 +14,7 @@ from scalefme.core.estimator import PerRow
 from scalefme.data.columns import Results, as_array
 from scalefme.data.hints import Array, Data
 from scalefme.data.parameters import auto_or_number, check_choice, check_number
-from scalefme.data.sources import Rows
+from scalefme.data.sources import DataSource, Rows
 from scalefme.engine.job import Job
 from scalefme.engine.progress import warn
 from scalefme.engine.tasks import Blocks
@@ -58,6 +58,10 @@ class _Classifier(ClassifierMixin, ManifoldEstimator, ABC):
         plan = self._plan()
         prior = ClassPrior.checked(self.class_prior, plan.decision)
         return self._adopt(fit_classifier(X, y, graph, batch, plan, prior, self._options()))
+
+    def _features(self, job: Job, source: DataSource, check: bool) -> Rows:
+        rows = super()._features(job, source, check)
+        return self._model.columns.narrow(rows) if self._model.columns else rows
 
     def _score_new(
         self, X: Data, batch: Data, give: Callable[..., Blocks], *args: object

@@ -9,7 +9,6 @@ from scalefme.data.partitions import matrices
 from scalefme.engine.job import Job
 from scalefme.engine.tables import Matrix, Table
 from scalefme.engine.tasks import Blocks, map_blocks
-from scalefme.engine.threads import single_threaded
 from scalefme.fme.features import predict, scaling_of
 from scalefme.fme.problem import Problem
 from scalefme.graph.search.metric import Scaling, squared_norms
@@ -57,7 +56,7 @@ def compact_rows(job: Job, problem: Problem) -> Compact:
     sample = statistics.sample
     count = int(np.clip(_MOST_BASIS_ENTRIES // sample.shape[1] - SPARE_AXES, 2, _COMPONENTS))
     fitted = sample[np.sort(rng.permutation(sample.shape[0])[:_FITTED_ROWS])]
-    axes, variances = single_threaded(leading_axes, fitted, count, rng)
+    axes, variances = leading_axes(fitted, count, rng)
     total = statistics.squares.sum() / statistics.n_rows or 1.0
     basis = np.vstack([axes / np.sqrt(total), np.zeros(axes.shape[1])])
     shared = job.share({"basis": basis})["basis"]

@@ -15,7 +15,7 @@ from scalefme.data.sources import Rows
 from scalefme.data.statistics import Statistics
 from scalefme.engine.execution import map_reduce
 from scalefme.engine.job import Job
-from scalefme.engine.resources import setting
+from scalefme.engine.resources import Resources, setting
 from scalefme.engine.tables import Matrix, Table, stack
 from scalefme.engine.tasks import Blocks, Inline, Node, add, add_up, fuse_blocks, map_blocks
 from scalefme.graph.search.metric import Scaling
@@ -109,6 +109,9 @@ class Features:
         """Z'V, in one pass over X."""
         return add_up(map_blocks(_reduce, self.parts, self.shared, V, dtype))
 
-    def gram(self) -> np.ndarray:
-        """Z'Z, in one pass over X."""
-        return map_reduce(_gram, self.parts, self.shared)
+    def gram(self, rows: Rows, resources: Resources) -> np.ndarray:
+        """Z'Z, in one pass over X. Workers that hold no partition help, by reading the `rows`."""
+        parts = self.parts
+        if len(parts) < resources.workers:
+            parts = Blocks([shard] for shard in rows.table.shards)
+        return map_reduce(_gram, parts, self.shared)

@@ -22,6 +22,7 @@ from scalefme.fme.problem import prepare_problem
 from scalefme.fme.results.classifier import Classification, collect_classifier
 from scalefme.fme.sources.protocol import fit_sources
 from scalefme.fme.training.context import ClassificationProblem, start_training
+from scalefme.fme.used_columns import UsedColumns
 from scalefme.graph.build import build_graph
 from scalefme.io.opening import open_batches
 from scalefme.prepare.recipe import Recipe
@@ -60,6 +61,9 @@ def build_problem(
     The rows are partitioned for a solve of at least `least_width` classes.
     """
     batches = open_batches(job, batch, data.source, len(data.rows))
+    # A given graph's cells, which "graph" keeps for new rows, lie in all columns.
+    columns = None if data.graph and options.out_of_sample == "graph" else UsedColumns.of(data)
+    data = columns.narrow_input(data) if columns else data
     graph = data.graph or build_graph(job, data.rows, data.statistics, options.graph)
     width = max(len(data.labels.classes), least_width)
     problem = prepare_problem(job, data, graph, options.graph, width)
@@ -69,11 +73,12 @@ def build_problem(
     return ClassificationProblem(
         **vars(problem),
         source=data.source,
+        columns=columns,
         compact=compact_rows(job, problem),
         batches=place_labels(job, problem.layout, batches) if batches else None,
         is_table=is_prepared or (recipe is None and data.source.names is not None),
         is_prepared=is_prepared,
-        n_columns=first.width if first and is_prepared else problem.n_features,
+        n_columns=first.width if first and is_prepared and not columns else problem.n_features,
     )
 
 

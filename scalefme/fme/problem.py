@@ -5,6 +5,7 @@ Between jobs, a `Graph` that the user keeps holds its costly parts, in its memo.
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
@@ -75,7 +76,8 @@ def prepare_problem(
     layout = arrange(job, data, graph, width)
     features = Features.partition(job, layout.rows, data.statistics, layout.bounds)
     memo = data.memo if graph and data.memo is not None else {}
-    gram = None if features.wide else remember(job, memo, "moments", features.gram)
+    moments = partial(features.gram, layout.rows, job.resources)
+    gram = None if features.wide else remember(job, memo, "moments", moments)
     own = (graph and graph.settings) or settings
     return Problem(layout, data.statistics, features, gram, own, settings.seed, memo)
 

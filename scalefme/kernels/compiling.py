@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from pathlib import Path
-from typing import ParamSpec, TypeVar
+from typing import Any, ParamSpec, TypeVar
 
 import numba
 import numpy as np
@@ -13,6 +13,15 @@ from numba.core.dispatcher import Dispatcher
 
 P = ParamSpec("P")
 T = TypeVar("T")
+
+_OPTIONS: dict[str, Any] = {
+    "nogil": True,
+    "cache": True,
+    "fastmath": {"reassoc", "contract"},  # lets sums vectorise; infinity and NaN keep their meaning
+    "error_model": "numpy",
+    "_nrt": False,
+    "no_cfunc_wrapper": True,
+}
 
 _kernels: list[Dispatcher] = []
 _by_twins = ContextVar("by_twins", default=False)
@@ -37,14 +46,11 @@ def caching_where_possible() -> Iterator[None]:
 def kernel(function: Callable) -> Callable:
     """Compile on first use, keep the result on disk, and run without the GIL.
 
-    Kernels take their output and scratch arrays as arguments: allocating is slow to compile.
+    Kernels take their output and scratch arrays as arguments. They cannot allocate, and so need no
+    counting of references, which is slow to compile.
     """
-    # Reordering sums lets them vectorise; infinity and NaN keep their meaning.
-    fastmath = {"reassoc", "contract"}
     with caching_where_possible():
-        _kernels.append(
-            numba.njit(nogil=True, cache=True, fastmath=fastmath, error_model="numpy")(function)
-        )
+        _kernels.append(numba.njit(**_OPTIONS)(function))
     return _kernels[-1]
 
 

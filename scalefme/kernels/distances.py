@@ -46,8 +46,10 @@ def plain_sparse_multiplier(rows: sparse.csr_array, A: sparse.csr_array) -> np.n
 
 
 @kernel
-def _dense_distances(queries: np.ndarray, base: np.ndarray, ids: np.ndarray) -> np.ndarray:
-    squares, last = np.empty(ids.shape), ids.shape[1] - 1
+def _dense_distances(
+    queries: np.ndarray, base: np.ndarray, ids: np.ndarray, squares: np.ndarray
+) -> None:
+    last = ids.shape[1] - 1
     for i in range(ids.shape[0]):
         query, own = queries[i], ids[i]
         # Several rows at a time share the query's conversion, and their waits for memory.
@@ -61,13 +63,14 @@ def _dense_distances(queries: np.ndarray, base: np.ndarray, ids: np.ndarray) -> 
                 to_b += (value - np.float64(b[j])) ** 2
                 to_c += (value - np.float64(c[j])) ** 2
             squares[i, third], squares[i, second], squares[i, slot] = to_c, to_b, to_a
-    return squares
 
 
 @twinned
 def listed_squares(queries: np.ndarray, base: np.ndarray, ids: np.ndarray) -> np.ndarray:
     """Squared distances from each query to its rows `ids` of `base`, in float64."""
-    return _dense_distances(readonly(queries), readonly(base), readonly(ids))
+    squares = np.empty(ids.shape)
+    _dense_distances(readonly(queries), readonly(base), readonly(ids), squares)
+    return squares
 
 
 def plain_listed_squares(queries: np.ndarray, base: np.ndarray, ids: np.ndarray) -> np.ndarray:
@@ -76,8 +79,9 @@ def plain_listed_squares(queries: np.ndarray, base: np.ndarray, ids: np.ndarray)
 
 
 @kernel
-def _round(X: np.ndarray, origin: np.ndarray, factor: float, out: np.ndarray) -> np.ndarray:
-    norms = np.empty(len(X), np.float32)
+def _round(
+    X: np.ndarray, origin: np.ndarray, factor: float, out: np.ndarray, norms: np.ndarray
+) -> None:
     for i in range(len(X)):
         row, rounded, total = X[i], out[i], 0.0
         for j in range(len(row)):
@@ -85,7 +89,6 @@ def _round(X: np.ndarray, origin: np.ndarray, factor: float, out: np.ndarray) ->
             rounded[j] = np.int32(value)
             total += value * value
         norms[i] = total
-    return norms
 
 
 def quantize(
@@ -93,7 +96,9 @@ def quantize(
 ) -> tuple[np.ndarray, np.ndarray]:
     """(X - origin) * factor as integers, padded to a multiple of four, and their squared norms."""
     signed: np.ndarray = np.zeros((len(X), -(-X.shape[1] // 4) * 4), dtype)
-    return signed, _round(readonly(X), origin, factor, signed)
+    norms = np.empty(len(X), np.float32)
+    _round(readonly(X), origin, factor, signed, norms)
+    return signed, norms
 
 
 def plain_quantize(X: np.ndarray, origin: np.ndarray, factor: float) -> np.ndarray:

@@ -6,7 +6,7 @@ half-width kernels on processors that it does not know. Without, the registers h
 product in float32, and the tiles of the others go to the BLAS.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 import numba
 import numpy as np
@@ -17,10 +17,13 @@ from scalefme.kernels.vectors import column_sums
 
 _PANEL = lanes.WIDE_BYTES // 4
 _TILE_ROWS, _STRIP_ROWS = 96, 32
+_MOST_PANEL_ROWS = 516  # that stay in the cache from one panel to the next
 _LEAST_LEAD = 2048  # entries, by which fetching is ahead of their use
 _MOST_THIN = 24  # columns, beyond which the BLAS is faster
-_CACHE_BYTES = 2**18
+_CACHE_BYTES, _LINE_BYTES = 2**18, 64
 _SUMMED_ROWS = 24 * _TILE_ROWS  # in the products' own precision, before float64 takes over
+# Equally wide in float32, which is all that the narrow registers are used for.
+_panel_zeros = lanes.wide_zeros if lanes.HAS_WIDE_VECTORS else lanes.narrow_zeros
 
 
 @numba.njit(inline="always")
@@ -68,20 +71,6 @@ def _add_thin_product(A: np.ndarray, W: np.ndarray, out: np.ndarray) -> None:
 
 
 @kernel
-def _add_moments(V: np.ndarray, B: np.ndarray, out: np.ndarray) -> None:
-    """out += V'B. Four rows at a time are few enough for memory to stream them."""
-    last = len(V) - 1
-    for top in range(0, len(V), 4):
-        i1, i2, i3 = min(top + 1, last), min(top + 2, last), min(top + 3, last)
-        b0, b1, b2, b3 = B[top], B[i1], B[i2], B[i3]
-        for k in range(len(out)):
-            v0, v1 = V[top, k], V[i1, k] * (i1 > top)
-            v2, v3, total = V[i2, k] * (i2 > i1), V[i3, k] * (i3 > i2), out[k]
-            for j in range(len(total)):
-                total[j] += v0 * b0[j] + v1 * b1[j] + v2 * b2[j] + v3 * b3[j]
-
-
-@kernel
 def _add_upper_gram(tile: np.ndarray, out: np.ndarray) -> None:
     zero, step = lanes.wide_zeros(out), lanes.WIDE_BYTES // out.itemsize
     for top in range(0, len(tile), _TILE_ROWS):
@@ -90,34 +79,39 @@ def _add_upper_gram(tile: np.ndarray, out: np.ndarray) -> None:
             _add_panel(rows.T[: min(column + step, len(out))], rows, column, out, column, zero, 0)
 
 
-def _add_product(A: np.ndarray, W: np.ndarray, out: np.ndarray) -> None:
+def _product_with(W: np.ndarray) -> Callable[[np.ndarray, np.ndarray], object]:
+    """A function of A and `out` that adds A @ W to out. A may have further columns."""
+    if lanes.HAS_WIDE_VECTORS and W.dtype == np.float32 and W.shape[1] > 2 * lanes.NARROW:
+        panels = panels_of(W.T)
+        return lambda A, out: row_products(A, panels, out, False)
     if lanes.HAS_WIDE_VECTORS or W.dtype == np.float32:
-        _add_thin_product(A, W, out)
-    else:
-        out += A[:, : len(W)] @ W
+        return lambda A, out: _add_thin_product(A, readonly(W), out)
+    return lambda A, out: np.add(out, A[:, : len(W)] @ W, out=out)
 
 
 @kernel
-def _add_moments_by_panels(
-    V: np.ndarray, B: np.ndarray, out: np.ndarray, packed: np.ndarray
-) -> None:
-    """The same, for narrower registers, five of V's columns at a time.
+def _add_moments(V: np.ndarray, B: np.ndarray, out: np.ndarray, packed: np.ndarray) -> None:
+    """out += V'B, five of V's columns at a time.
 
     Panels read a strip of B out of order, so the next strip is fetched meanwhile.
     """
-    zero, last, pace = lanes.narrow_zeros(out), len(out) - 1, -(-lanes.NARROW // len(packed))
+    zero, last, line = _panel_zeros(out), len(out) - 1, _LINE_BYTES // out.itemsize
+    step = lanes.WIDE_BYTES // out.itemsize
+    pace = -(-step // len(packed))
     for top in range(0, len(V), _STRIP_ROWS):
         count, place = min(_STRIP_ROWS, len(V) - top), _STRIP_ROWS * B.shape[1]
         for five in range(len(packed)):
             for i in range(count):
                 for k in range(5):
                     packed[five, 5 * i + k] = V[top + i, min(5 * five + k, last)]
-        for column in range(0, B.shape[1], lanes.NARROW):
+        for column in range(0, out.shape[1], step):
             for five in range(len(packed)):
                 weights = packed[five]
                 t0 = t1 = t2 = t3 = t4 = zero
                 for i in range(count):
                     lanes.prefetch(B, top, place + pace * i)
+                    if lanes.HAS_WIDE_VECTORS:
+                        lanes.prefetch(B, top, place + pace * i + line)
                     b = lanes.load(zero, B, top + i, column)
                     t0 = lanes.add_multiple(t0, b, weights[np.uint64(5 * i)])
                     t1 = lanes.add_multiple(t1, b, weights[np.uint64(5 * i + 1)])
@@ -132,13 +126,10 @@ def _add_moments_by_panels(
 
 
 def _moments(V: np.ndarray, B: np.ndarray, width: int) -> np.ndarray:
-    if lanes.HAS_WIDE_VECTORS:
-        _add_moments(V, B, out := np.zeros((V.shape[1], width), V.dtype))
-    elif V.dtype == np.float32 and V.shape[1] <= _MOST_THIN:
-        out = np.zeros((V.shape[1], B.shape[1]), V.dtype)
-        _add_moments_by_panels(V, B, out, np.empty((-(-len(out) // 5), 5 * _STRIP_ROWS), V.dtype))
-    else:
+    if not lanes.HAS_WIDE_VECTORS and (V.dtype != np.float32 or V.shape[1] > _MOST_THIN):
         return V.T @ B[:, :width]
+    out = np.zeros((V.shape[1], B.shape[1]), V.dtype)
+    _add_moments(V, B, out, np.empty((-(-len(out) // 5), 5 * _STRIP_ROWS), V.dtype))
     return out[:, :width]
 
 
@@ -181,11 +172,11 @@ def expand(
     first = constant - (factor * origin @ W if is_direct else np.zeros(W.shape[1]))
     out = np.tile(first.astype(dtype), (len(X), 1))  # broadcasting is slow along short rows
     if is_direct:
-        _add_product(readonly(X), readonly(W * dtype(factor)), out)
+        _product_with(W * dtype(factor))(readonly(X), out)
         return out
-    W = readonly(W)
+    add_product = _product_with(W)
     for rows, tile in _tiles(X, origin, factor, dtype):
-        _add_product(tile, W, out[rows])
+        add_product(tile, out[rows])
     return out
 
 
@@ -227,11 +218,17 @@ def panels_of(rows: np.ndarray) -> np.ndarray:
 
 
 @kernel
+def _add_row_products(A: np.ndarray, panels: np.ndarray, out: np.ndarray, upper: bool) -> None:
+    for top in range(0, len(A), _MOST_PANEL_ROWS):
+        for index in range(len(panels)):
+            stop = min(top + _MOST_PANEL_ROWS, (index + 1) * _PANEL if upper else len(A))
+            zero = lanes.wide_zeros(out)
+            _add_panel(A[top:stop], panels[index], 0, out[top:], index * _PANEL, zero, 0)
+
+
 def row_products(A: np.ndarray, panels: np.ndarray, out: np.ndarray, upper: bool) -> None:
     """out += A @ rows', for the `panels_of` those rows. If `upper`, only above the diagonal."""
-    for index in range(len(panels)):
-        rows = A[: (index + 1) * _PANEL if upper else len(A)]
-        _add_panel(rows, panels[index], 0, out, index * _PANEL, lanes.wide_zeros(out), 0)
+    _add_row_products(readonly(A), panels, out, upper)
 
 
 @kernel

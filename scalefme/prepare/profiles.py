@@ -100,15 +100,19 @@ def profile_of(X: Matrix, is_named: bool, are_genes: bool) -> Profile:
 
 def _unit_ratio(values: np.ndarray, fitted: Sizes, few_suffice: bool) -> float | None:
     """How many times the fitted values these are, if no shift explains them."""
-    new = Sizes.of(values)
-    if fitted.number < _LEAST_FITTED or not new.number:
-        return None
     sizes = abs(_sizeable(values))
-    ratio = new.median / fitted.median
-    if new.number < _LEAST_NEW:
+    if fitted.number < _LEAST_FITTED or not len(sizes):
+        return None
+    if fitted.low <= sizes.min() and sizes.max() <= fitted.high:
+        return None
+    ratio = float(np.median(sizes)) / fitted.median
+    if len(sizes) < _LEAST_NEW:
         is_tiny = _FAR * sizes.max() < fitted.low and 20 * fitted.low > fitted.median
         return ratio if few_suffice and (is_tiny or sizes.min() > _FAR * fitted.high) else None
     n_outside = int(np.sum(sizes > fitted.high if ratio > 1 else sizes < fitted.low))
+    if n_outside < 0.25 * len(sizes):
+        return None
+    new = Sizes.of(values)
     ways = math.lgamma(new.number + 1) - math.lgamma(n_outside + 1)
     ways -= math.lgamma(new.number - n_outside + 1)
     if ways + n_outside * math.log(0.01 + 3 / fitted.number) > math.log(_CHANCE):
@@ -117,7 +121,7 @@ def _unit_ratio(values: np.ndarray, fitted: Sizes, few_suffice: bool) -> float |
         return None
     widening = new.spread / fitted.spread if fitted.spread else ratio
     level, width = (value if ratio > 1 else 1 / value for value in (ratio, widening))
-    is_multiple = level >= 2 and 0.5 < width / level < 2 and n_outside >= 0.25 * new.number
+    is_multiple = level >= 2 and 0.5 < width / level < 2
     is_apart = min(level, width) >= 1.6 and n_outside >= 0.8 * new.number
     return ratio if is_multiple or is_apart else None
 

@@ -11,7 +11,7 @@ from scalefme.engine.shards import Sharded, side_by_side
 from scalefme.engine.shuffle import for_each_shard
 from scalefme.engine.tables import Table
 
-_QUICK_SHARDS, _QUICK_BYTES = 5, 2**21
+_QUICK_SHARDS, _QUICK_BYTES, _LEAST_QUICK = 5, 2**21, 100
 
 
 def raw_table(job: Job, source: DataSource) -> Sharded:
@@ -34,8 +34,10 @@ def sample_of(table: Sharded, size: float) -> Table:
 
 def quick_sample(table: Sharded, row_bytes: float) -> Table:
     """Rows from a few shards that are spread evenly, so that it costs little beside a pass."""
+    if len(table) <= _LEAST_QUICK and all(shard.in_memory for shard in table.shards):
+        return table.read()
     places = np.unique(np.linspace(0, len(table.shards) - 1, _QUICK_SHARDS).round()).astype(int)
     counts = np.diff(table.bounds)[places]
     few = Sharded(np.cumsum([0, *counts]), [table.shards[at] for at in places])
-    rate = np.clip(_QUICK_BYTES / max(1, row_bytes), 100, 5000) / len(few)
+    rate = np.clip(_QUICK_BYTES / max(1, row_bytes), _LEAST_QUICK, 5000) / len(few)
     return tables.concatenate(for_each_shard(_drawn, few, rate))

@@ -1,17 +1,12 @@
 """Large real data, where tuning sees a small sample. The peers get the same graph and labels."""
 
-import os
-from pathlib import Path
-
 import click
 import numpy as np
 from scipy import sparse
 
 from scalefme import FME, knn_graph
 from scripts.benchmarks.common import graph_learning, header, logistic_regression, row, timed
-from scripts.datasets import accuracy, draw_labels, load, shifted
-
-WORDNET = Path(os.environ.get("WORDNET", "/usr/share/wordnet"))
+from scripts.datasets import accuracy, draw_labels, glosses, load, shifted
 
 
 def shifted_fashion():
@@ -21,16 +16,12 @@ def shifted_fashion():
 
 
 def wordnet_glosses():
-    """As tf-idf. A synset's class is its lexicographer file."""
+    """As tf-idf."""
     from sklearn.feature_extraction.text import TfidfVectorizer
 
-    if not WORDNET.exists():
-        raise click.ClickException("Needs Debian's wordnet-base, or WORDNET set.")
-    files = sorted(WORDNET.glob("data.*"))
-    lines = [line for file in files for line in file.read_text().splitlines() if line[0] != " "]
-    words = TfidfVectorizer(min_df=2, dtype=np.float32)
-    X = sparse.csr_array(words.fit_transform(line.partition("|")[2] for line in lines))
-    return X, np.array([int(line.split()[1]) for line in lines]), len(lines)
+    texts, truth = glosses()
+    X = sparse.csr_array(TfidfVectorizer(min_df=2, dtype=np.float32).fit_transform(texts))
+    return X, truth, len(truth)
 
 
 FIXED = (

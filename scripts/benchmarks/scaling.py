@@ -8,6 +8,7 @@ from unittest import mock
 import click
 import dask
 import numpy as np
+import psutil
 import zarr
 from dask.sizeof import sizeof
 from dask.task_spec import DataNode
@@ -27,8 +28,8 @@ from scalefme.kernels.csr import Edges, combine
 from scalefme.solvers.sparse.matrix import GraphMatrix
 from scalefme.solvers.sparse.multigrid import multigrid
 from scripts.benchmarks.common import header, row, timed
-from scripts.benchmarks.generate import manifold, write_manifold
-from scripts.benchmarks.watching import fit_on_workers
+from scripts.benchmarks.generate import manifold, write_clusters, write_manifold
+from scripts.benchmarks.watching import fit_on_workers, peaks, plain_client
 
 
 @click.group()
@@ -64,6 +65,25 @@ def growth():
         large[0] / small[0],
         round((large[1] - small[1]) / 900_000 - 4 * 32),
     )
+
+
+@main.command()
+def limits():
+    """6 GB of rows on two plain workers of 1.5 GB each."""
+    with tempfile.TemporaryDirectory() as folder, plain_client(2, "1.5GB") as client:
+        data, nannies = (
+            write_clusters(f"{folder}/data.zarr", 1_500_000, 1024),
+            client.cluster.workers,
+        )
+
+        def resident():
+            return {n.pid: psutil.Process(n.pid).memory_info().rss for n in nannies.values()}
+
+        with peaks(resident) as highest:
+            seconds, model = timed(FME().fit, data)
+        right = np.mean(model.labels_.compute() == zarr.open(data, mode="r")["truth"][:])
+    header("Seconds", "Right, %", "A worker's peak, MB", "Workers lost")
+    row(seconds, 100 * right, round(max(highest.values()) / 1e6), len(highest) - 2)
 
 
 def count_traffic(model, n_workers, *data, **options):
@@ -102,24 +122,32 @@ def count_traffic(model, n_workers, *data, **options):
     return totals
 
 
+def one_relay_each(demands):
+    """So that a worker gets just the halo rows that it needs."""
+    return {int(worker): at for at, worker in enumerate(np.flatnonzero(demands))}
+
+
 @main.command()
 def traffic():
     """One PCG iteration on 1,000,000 rows and 10 classes."""
     with tempfile.TemporaryDirectory() as folder:
         group = zarr.open(write_manifold(f"{folder}/data.zarr", 1_000_000, 32), mode="r")
         X, y = group["X"][:], group["y"][:]
-        graph, model = knn_graph(X), FME(mu=1e-3, gamma=1)
-        header("Partitions", "Workers", "Tasks", "On the busiest", "MB", "Iterations")
+        graph, model = knn_graph(X), FME(mu=1e-3, gamma=1, max_iter=3)
+        header("Partitions", "Workers", "Tasks", "On the busiest", "MB", "With no shared relay")
         for count, workers in ((8, 2), (16, 8), (256, 32)):
-            with dask.config.set({"scalefme.partitions": count, "scalefme.workers": workers}):
+            sizes = {"partitions": count, "workers": workers, "iterations-at-once": 1}
+            with dask.config.set({f"scalefme.{name}": n for name, n in sizes.items()}):
                 cost = count_traffic(model, workers, X, y, graph=graph)
+                with mock.patch("scalefme.solvers.sparse.halo._audiences", one_relay_each):
+                    least = count_traffic(model, workers, X, y, graph=graph)
             row(
                 count,
                 workers,
                 cost["tasks"],
                 cost["most"],
                 round(cost["bytes"] / 1e6),
-                model.n_iter_,
+                round(least["bytes"] / 1e6),
             )
 
 

@@ -4,18 +4,23 @@ import os
 import subprocess
 import sys
 import tempfile
+import time
+from multiprocessing import get_context
+from unittest import mock
 
 import click
 import numpy as np
+import pandas as pd
 import zarr
 from distributed import Client
 from scipy import linalg, sparse
 
+import scalefme
 from scalefme import FME, FMEU, knn_graph
 from scalefme.cli.local_workers import local_cluster
 from scripts.benchmarks.common import faiss_poisson, header, label_spreading, row, timed
-from scripts.benchmarks.watching import run_command
-from scripts.datasets import accuracy, draw_labels, load
+from scripts.benchmarks.watching import plain_client, run_command
+from scripts.datasets import FOLDER, accuracy, draw_labels, load
 
 DRAWS = 3
 
@@ -27,6 +32,18 @@ def main():
 
 def fit_in_process(X, y):
     return FME().fit(X, y).labels_
+
+
+def _timed_fit(X, y):
+    return timed(fit_in_process, X, y)
+
+
+def first_fit(X, y):
+    """In a new process, with nothing compiled."""
+    with tempfile.TemporaryDirectory() as cache, mock.patch.dict(os.environ, NUMBA_CACHE_DIR=cache):
+        pool = get_context("spawn").Pool(1)
+        with pool:
+            return pool.apply(_timed_fit, (X, y))
 
 
 def after_pca(X, y):
@@ -74,6 +91,7 @@ def fit(descent):
     rounds = [[timed(method, X, y) for method in methods.values()] for y in [draws[0], *draws]]
     for name, runs in zip(methods, zip(*rounds[1:], strict=True), strict=True):
         report(name, runs)
+    report("The first fit, cold", [first_fit(X, draws[0])])
     stages = {"FME().fit": FME().fit(X, draws[0])._seconds}
     for flags in ("--workers 2", "--workers 2 --method nndescent")[: 1 + descent]:
         with tempfile.TemporaryDirectory() as cache:
@@ -98,8 +116,12 @@ def workers():
         path = write_data(folder, pixels, draw_labels(truth, 10, 0))
         line = f"fit fme {path} -o {folder}/result.zarr --overwrite --quiet"
         runs = {"FME().fit": [timed(FME().fit, path)[0] for _ in range(1 + DRAWS)]}
+        with plain_client(2):
+            runs["On a plain client"] = [timed(FME().fit, path)[0] for _ in range(1 + DRAWS)]
         with local_cluster(2, None) as cluster, Client(cluster):
-            runs["On two warm workers"] = [timed(FME().fit, path)[0] for _ in range(1 + DRAWS)]
+            runs["On workers as --workers starts them"] = [
+                timed(FME().fit, path)[0] for _ in range(1 + DRAWS)
+            ]
         for name, flags in {"The command": "", "With --workers 2": "--workers 2"}.items():
             runs[name] = [run_command(f"{line} {flags}")["wall"] for _ in range(DRAWS)]
     header("From zarr", "Seconds", "Times as long")
@@ -148,6 +170,46 @@ def refit():
             options = {"env": os.environ | {"NUMBA_CACHE_DIR": cache}, "capture_output": True}
             seconds, _ = timed(subprocess.run, [sys.executable, *line], check=True, **options)
         row(line[-1], f"{seconds:.2f}")
+
+
+def processor_seconds(X, y):
+    start = time.process_time()
+    FME().fit(X, y)
+    return time.process_time() - start
+
+
+@main.command()
+def costs():
+    """What ten times the classes or labels cost, and empty columns; and predicting one row."""
+    from sklearn.datasets import make_blobs
+
+    def blobs(n_classes):
+        X, truth = make_blobs(2400, 32, centers=n_classes, cluster_std=8, random_state=0)
+        return X, draw_labels(truth, 3, 0)
+
+    pixels, truth = load("fashion")
+    images = [(pixels / np.float32(255), draw_labels(truth, n, 0)) for n in (10, 100, 1000)]
+    words = sparse.random_array((500, 1000), density=0.01, format="csr", dtype="f4", rng=0)
+    hashed = sparse.csr_array((words.data, words.indices * 128, words.indptr), (500, 2**17))
+    y = draw_labels(np.arange(500) % 20, 3, 0)
+    changes = {
+        "30 to 300 classes, 2,400 rows": (blobs(30), blobs(300)),
+        "100 to 1,000 labels, Fashion-MNIST": images[:2],
+        "1,000 to 10,000 labels": images[1:],
+        "1,000 columns among 131,072": ((words, y), (hashed, y)),
+    }
+    header("Change", "Times the processor's time")
+    for name, (before, after) in changes.items():
+        FME().fit(*before)
+        row(name, processor_seconds(*after) / processor_seconds(*before))
+    table = pd.read_csv(FOLDER / "raw/table_hpc_jobs.csv")
+    known = table.pop("label").where(np.arange(len(table)) % 20 == 0)
+    header("One new row", "Milliseconds")
+    for name, (X, y) in {"784 numbers": images[0], "A mixed frame": (table, known)}.items():
+        with tempfile.TemporaryDirectory() as folder:
+            FME().fit(X, y).save(f"{folder}/model.zarr")
+            model, one = scalefme.load(f"{folder}/model.zarr"), X[:1]
+            row(name, 1000 * np.median([timed(model.predict, one)[0] for _ in range(200)]))
 
 
 @main.command()

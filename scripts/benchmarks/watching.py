@@ -13,7 +13,6 @@ from contextlib import contextmanager, suppress
 import psutil
 from distributed import Client
 
-from scalefme.cli.local_workers import local_cluster
 from scripts.benchmarks.common import timed
 
 
@@ -70,11 +69,17 @@ def run_command(line, env=None):
     }
 
 
+def plain_client(n_workers, memory_limit="auto"):
+    """As a user starts one, with none of our settings."""
+    options = {"threads_per_worker": 1, "dashboard_address": "127.0.0.1:0"}
+    return Client(n_workers=n_workers, memory_limit=memory_limit, **options)
+
+
 def fit_on_workers(model, n_workers, data, warm_up):
     """Seconds, the workers' peak memory beyond their idle one, and the fitted `model`."""
-    with local_cluster(n_workers, "8GB") as cluster, Client(cluster):
+    with plain_client(n_workers, "8GB") as client:
         model.fit(warm_up)
-        workers = [psutil.Process(nanny.pid) for nanny in cluster.workers.values()]
+        workers = [psutil.Process(nanny.pid) for nanny in client.cluster.workers.values()]
 
         def measure():
             return {"memory": sum(worker.memory_info().rss for worker in workers)}

@@ -100,7 +100,8 @@ class Observation:
 def observe_fit(training, sources, truth):
     """`truth` holds each row's class in the input's order."""
     problem = training.problem
-    members = [member_rules(training, source.rows) for source in sources]
+    described = training.typical.describe(*(source.rows for source in sources))
+    members = [member_rules(training, *own) for own in described]
     evidence = gather_evidence(training, sources, members, problem.compact)
     codes = whole(training.labels.codes)
     kept = np.arange(len(codes))

@@ -35,3 +35,12 @@ def test_the_limit_of_a_group_above_counts(monkeypatch, tmp_path):
 def test_slurms_limit_counts(monkeypatch):
     monkeypatch.setattr(psutil.Process, "rlimit", lambda *_: (10**8, -1))
     assert resources.memory_here() == 10**8
+
+
+@pytest.mark.parametrize(
+    ("n_rows", "row_bytes", "memory", "count"),
+    [(70_000, 3136, 8e9, 1), (70_000, 3136, 4e8, 3), (10**6, 128, 8e9, 11), (10**7, 128, 8e9, 96)],
+)
+def test_only_workers_that_gain_share_a_graph(n_rows, row_bytes, memory, count):
+    cluster = resources.Resources(32, memory, workers=32)
+    assert len(cluster.graph_partition_bounds(n_rows, 10, row_bytes)) - 1 == count

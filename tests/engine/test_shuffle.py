@@ -70,7 +70,7 @@ def test_permute_through_files(anywhere, configure, tmp_path, most_pieces):
     configure(shuffle_pieces=most_pieces)
     with Job(0, tmp_path) as job:
         moved = check_permutation(job.scratch, job.readable_by_workers, 2000, 25, 25)
-    pieces = sum(len(shard.shards[0].shards) for shard in moved.shards)
+    pieces = sum(len(shard.shards) for shard in moved.shards)
     assert pieces > 550 if most_pieces > 1 else pieces <= 25 * 5
 
 

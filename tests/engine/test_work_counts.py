@@ -55,10 +55,30 @@ def of_one_iteration(counts, mu):
 @pytest.mark.parametrize(("mu", "passes"), [(0, 0), (1e-3, 2), (1, 2)])
 @pytest.mark.parametrize("wide", [4096, 4])
 def test_an_iteration_is_one_wait_and_two_passes(counts, configure, mu, passes, wide):
-    configure(partitions=3, wide=wide)
+    configure(partitions=3, wide=wide, iterations_at_once=1)
     cost = of_one_iteration(counts, mu)
     assert cost["waits"] == 1
     assert cost["rows"] == (3 if wide == 4 and mu else passes) * len(X)
+
+
+@pytest.mark.parametrize("wide", [4096, 4])
+def test_several_iterations_are_one_wait_and_none_is_wasted(counts, configure, wide):
+    configure(partitions=3, wide=wide)
+    together = FME(mu=1e-3, gamma=1, tol=1e-9).fit(X, y)
+    waits = counts.pop("waits")
+    configure(iterations_at_once=1)
+    singly = FME(mu=1e-3, gamma=1, tol=1e-9).fit(X, y)
+    assert counts["waits"] - waits > singly.n_iter_ / 2
+    assert together.n_iter_ == singly.n_iter_
+    np.testing.assert_array_equal(together.embedding_, singly.embedding_)
+
+
+def test_a_few_new_rows_need_no_task_and_get_the_same_answers(client, monkeypatch):
+    model = FME().fit(X, y)
+    expected = model.predict_proba(X[:40])
+    monkeypatch.setattr(client, "get", None)
+    for count in (1, 3, 16):
+        assert_close(model.predict_proba(X[:count]), expected[:count], 1e-6)
 
 
 def tasks_of_an_iteration(monkeypatch, model, *data):
@@ -93,7 +113,7 @@ def test_an_iteration_is_a_few_tasks_a_worker(
     monkeypatch, configure, workers, partitions, model, data, most
 ):
     configure(
-        workers=workers, partitions=partitions, coarse_rows=1400
+        workers=workers, partitions=partitions, coarse_rows=1400, iterations_at_once=1
     )  # for two partitioned levels
     assert 0 < tasks_of_an_iteration(monkeypatch, model, *data) <= most * workers
 
@@ -101,7 +121,7 @@ def test_an_iteration_is_a_few_tasks_a_worker(
 def test_a_real_cluster_gets_those_tasks_and_no_question_in_the_loop(
     client, monkeypatch, configure
 ):
-    configure(partitions=24, coarse_rows=1400)
+    configure(partitions=24, coarse_rows=1400, iterations_at_once=1)
     sent, marks, get, ask = Counter(), [], client.get, client.nthreads
     monkeypatch.setattr(
         client,

@@ -90,7 +90,7 @@ print(column_dots(np.ones((3, 1)), np.ones((3, 1))))
 def test_an_adaptive_cluster_grows_to_the_workers_waited_for():
     from distributed import Client, LocalCluster
 
-    from scalefme.engine.workers import wait_for_workers
+    from scalefme.engine.cluster.workers import wait_for_workers
 
     options = {"processes": False, "threads_per_worker": 2, "dashboard_address": None}
     with LocalCluster(n_workers=0, **options) as cluster, Client(cluster) as client:

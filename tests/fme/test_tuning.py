@@ -148,7 +148,7 @@ def test_named_rules_follow_their_definitions(configure, prior):
 @pytest.mark.parametrize("out_of_sample", ["linear", "graph"])
 @pytest.mark.parametrize("n", [2000, 9000])
 def test_probabilities_are_calibrated(n, out_of_sample):
-    X, y, truth = blobs(n + 2000, 8, 5, labels=40, spread=0.7)
+    X, y, truth = blobs(n + 2000, 8, 5, labels=80, spread=0.7)
     model = FME(out_of_sample=out_of_sample).fit(X[:n], y[:n])
     right = (model.labels_ == truth[:n])[y[:n] < 0]
     confidence = model.confidence_[y[:n] < 0]

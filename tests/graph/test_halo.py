@@ -31,15 +31,18 @@ def outside_neighbors(first, last):
 
 
 @pytest.mark.parametrize(("n_parts", "n_workers"), [(4, 4), (12, 2), (24, 6), (64, 16)])
-def test_a_worker_receives_just_the_rows_that_it_needs_once(configure, n_parts, n_workers):
-    configure(workers=n_workers, relay_rows=1 / 8)
+def test_workers_receive_at_most_twice_the_rows_that_they_need(configure, n_parts, n_workers):
+    configure(workers=n_workers, relay_rows=0)
     _, packets = exchange(n_parts)
     each, rows = n_parts // n_workers, N // n_workers
+    n_received = n_needed = 0
     for worker in range(n_workers):
         read = {p for own in packets[worker * each : (worker + 1) * each] for p in own}
-        received = compute(*(p for p in read if int(p.place * n_workers) != worker))
-        expected = outside_neighbors(worker * rows, (worker + 1) * rows)
-        np.testing.assert_array_equal(np.sort(np.concatenate(received)), expected)
+        received = np.concatenate(compute(*(p for p in read if int(p.place * n_workers) != worker)))
+        needed = outside_neighbors(worker * rows, (worker + 1) * rows)
+        assert set(needed) <= set(received) and len(set(received)) == len(received)
+        n_received, n_needed = n_received + len(received), n_needed + len(needed)
+    assert n_received <= (1 if n_workers == 2 else 2) * n_needed
 
 
 @pytest.mark.parametrize("n_parts", [16, 128])

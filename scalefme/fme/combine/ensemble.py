@@ -43,7 +43,7 @@ def _sum_under(summed: list[Rule], *sources: np.ndarray) -> np.ndarray:
 def _average(training: Training, sources: list[SourceScores], compact: Compact) -> _Average:
     rows = [source.rows for source in sources]
     with Stage(*rows) as stage:
-        members = [member_rules(training, own) for own in rows]
+        members = [member_rules(training, *own) for own in training.typical.describe(*rows)]
         evidence = gather_evidence(training, sources, members, compact)
         weights = member_weights(evidence)
         summed = list(map(_weighted_rule, members, weights))
@@ -69,11 +69,10 @@ def combine_sources(training: Training, scores: Mapping[str, SourceScores]) -> C
     average = _average(training, sources, compact)
 
     identity = rules.identity(len(training.shares))
-    standard = rules.standardized(identity, training.typical.moments(average.rows))
-    gain = average.gains.average * standard.scale[0]
+    ((moments, sample),) = training.typical.describe(average.rows)
+    gain = average.gains.average * rules.standardized(identity, moments).scale[0]
     with Stage(average.rows):
         first = fuse_blocks(np.multiply, average.rows, np.float32(gain))
-        unrefined = training.typical.sample(first)
         rows, by_size = refine(training, compact, first, average.gains)
     if training.prior is not None:
         offset = rules.offset_for_shares(training.typical.sample(rows), training.prior)
@@ -92,7 +91,7 @@ def combine_sources(training: Training, scores: Mapping[str, SourceScores]) -> C
         weights=dict(zip(scores, average.weights.tolist(), strict=True)),
         left_out=fair + by_size,
         fair=fair,
-        margins=(rules.top_leads(fair), rules.top_leads(unrefined)),
+        margins=(rules.top_leads(fair), rules.top_leads(sample * np.float32(gain))),
         typical=training.typical,
         batches=training.once(find_batches).batches,
     )

@@ -8,13 +8,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from scalefme.engine.execution import map_reduce
-from scalefme.engine.tasks import Blocks
 from scalefme.errors import InputError
 from scalefme.evaluation.kmeans import cluster_sums
 from scalefme.fme import rules
 from scalefme.fme.blockwise import Stage, measure_splits
 from scalefme.fme.compact import Compact
-from scalefme.fme.rules import Rule
+from scalefme.fme.rules import Moments, Rule
 from scalefme.fme.sources.protocol import SourceScores
 from scalefme.fme.training.context import Training
 from scalefme.fme.training.sample import effective_count
@@ -38,13 +37,12 @@ class Evidence:
     is_large: bool
 
 
-def member_rules(training: Training, rows: Blocks) -> list[Rule]:
+def member_rules(training: Training, moments: Moments, sample: np.ndarray) -> list[Rule]:
     """A source's `RULES`. They are scaled alike, so that a weight means the same for each."""
-    moments = training.typical.moments(rows)
     if not np.isfinite(moments).all():
         raise InputError("A source of scores gave NaN or infinity for some rows.")
     rescaled = rules.rescaled(moments, training.shares)
-    balanced = rules.balanced(rescaled, training.typical.sample(rows), training.shares)
+    balanced = rules.balanced(rescaled, sample, training.shares)
     found = rescaled, balanced, rules.identity(len(training.shares))
     return [rules.standardized(rule, moments) for rule in found]
 
@@ -58,6 +56,7 @@ def _member_classes(
 
 
 def _class_sums(classes: np.ndarray, rows: np.ndarray, n_classes: int) -> np.ndarray:
+    rows = rows.astype(np.float64)
     return np.array([cluster_sums(rows, own, n_classes)[0] for own in classes.T])
 
 

@@ -15,6 +15,7 @@ from scalefme.fme.predictors.batches import BatchCorrection
 from scalefme.fme.predictors.novelty import NoveltyPredictor
 from scalefme.fme.predictors.protocol import Scorer
 from scalefme.fme.predictors.softmax import Softmax, label_rows
+from scalefme.fme.used_columns import UsedColumns
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,6 +48,7 @@ class ClassifierModel(EmbeddingModel):
     novelty: NoveltyPredictor | None
     batches: BatchCorrection | None
     suggested: np.ndarray  # for each of `label_issues_`, the class that it should have, or -1
+    columns: UsedColumns | None = None  # in which all the above take their rows
 
     def _score(self, job: Job, rows: Rows) -> Blocks:
         return (self.scores or self.embedding).score_rows(job, rows)

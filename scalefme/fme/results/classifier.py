@@ -69,6 +69,7 @@ def _model(
         novelty=assessment.novelty.predictor,
         batches=new_rows.batch_correction(training, combined),
         suggested=assessment.suspects["codes"],
+        columns=training.problem.columns,
     )
     if out_of_sample == "linear":
         softmax, agreement = new_rows.softmax_for_map(solution, combined, model.softmax, decision)
@@ -142,4 +143,6 @@ def collect_classifier(
             data.source, as_table(fitted.per_row["labels"], "labels"), classes
         )
     attributes = {**fitted.attributes, **_attributes(result)}
+    if columns := training.problem.columns:
+        attributes["coef_"] = columns.widen(cast(np.ndarray, attributes["coef_"]))
     return replace(fitted, attributes=attributes, notes=fitted.notes | notes, model=model)

@@ -9,11 +9,12 @@ from scalefme.engine.tables import Matrix, Table, dense
 from scalefme.engine.tasks import Blocks
 from scalefme.fme.features import Features, scaling_of
 from scalefme.graph.search.metric import Scaling
+from scalefme.kernels.matmul import gram
 from scalefme.solvers.sparse.matrix import GraphMatrix
 
 _EDGES_A_FEATURE = 16
 _LEAST_EDGES = 4000
-_BATCH = 1024
+_BATCH = 2048
 
 
 def _ends(X: Matrix, rows: np.ndarray, scaling: Scaling) -> np.ndarray:
@@ -42,7 +43,8 @@ def _sample_partition(part: Table, features: list, shared: Table, rate: float, s
             j = edges.col[drawn[start : start + _BATCH]]
             ratio = np.sqrt(local[i] / local[j]).astype(np.float32)[:, None]
             gaps = _ends(X, i, scaling) * ratio - _ends(X, j, scaling) / ratio
-            total += (gaps.T @ gaps).astype(np.float64) * (masses[-1] / count / 2)
+            products = gram(gaps, np.zeros(len(total)), 1.0, np.float32)[:-1, :-1]
+            total += products * (masses[-1] / count / 2)
         covered += masses[-1]
     units = np.append(np.full(len(scaling.origin), scaling.scale), 1)
     everything = sum(np.abs(part[name].data).sum(dtype=np.float64) for name in ("inner", "outer"))

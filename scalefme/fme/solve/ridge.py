@@ -26,7 +26,7 @@ def cholesky(matrix: np.ndarray) -> np.ndarray:
     diagonal = np.where(diagonal > 0, diagonal, diagonal[:-1].max(initial=0) or 1)
     for jitter in (0, 1e-13, 1e-10):
         try:
-            return np.linalg.cholesky(matrix + np.diag(jitter * diagonal))
+            return linalg.cholesky((matrix + np.diag(jitter * diagonal)).T, check_finite=False).T
         except np.linalg.LinAlgError:
             continue
     return np.linalg.cholesky(matrix + np.diag(1e-7 * diagonal))

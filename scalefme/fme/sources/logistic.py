@@ -5,14 +5,15 @@ folds take their steps together, which is many times faster than a fit for each.
 """
 
 from dataclasses import dataclass
+from functools import reduce
 from typing import ClassVar
 
 import numpy as np
 from scipy import linalg
-from scipy.special import softmax
 
 from scalefme.data.labels import one_hot
 from scalefme.fme.predictors.protocol import LinearPredictor
+from scalefme.fme.rules import row_softmax
 from scalefme.fme.sources.manifold import leave_one_out
 from scalefme.fme.sources.protocol import SourceScores
 from scalefme.fme.training.context import Training
@@ -20,6 +21,7 @@ from scalefme.fme.training.sample import Sample
 from scalefme.graph.search.metric import Scaling, squared_norms
 
 _FOLDS = 10
+_MOST_STEPS, _LEAST_STEP = 300, 2e-3
 _INVERSE_PENALTY = 10  # scikit-learn's C, for rows of mean squared length 1
 
 
@@ -33,21 +35,39 @@ class Logistic:
     drift: np.ndarray  # how far that fit's mean score over the `typical` rows is below this one's
 
 
+def _smoother(kernel: np.ndarray, bound: float) -> list[np.ndarray]:
+    """Factors of K (I + bound K)^-1: two thin ones, if K is of low rank."""
+    lower, pivots, rank, _ = linalg.lapack.dpstrf(kernel, lower=True, tol=1e-9)
+    root = np.tril(lower[:, :rank])[np.argsort(pivots)]
+    inner = np.linalg.cholesky(np.eye(rank) + bound * root.T @ root)
+    thin = linalg.solve_triangular(inner, root.T, lower=True)
+    return [thin, thin.T] if 2 * rank < len(kernel) else [thin.T @ thin]
+
+
+def _product(factors: list[np.ndarray], values: np.ndarray) -> np.ndarray:
+    flat = reduce(lambda right, left: left @ right, factors, values.reshape(len(values), -1))
+    return flat.reshape(values.shape)
+
+
 def _mixtures(kernel: np.ndarray, Y: np.ndarray, included: np.ndarray) -> np.ndarray:
-    """For each column of weights in `included`, by Nesterov's method in the kernel's metric."""
-    top = linalg.eigvalsh(kernel, subset_by_index=[len(kernel) - 1] * 2)[0]
-    condition = float(_INVERSE_PENALTY * top / 2 + 1)
-    momentum = (condition**0.5 - 1) / (condition**0.5 + 1)
-    kernel = kernel.astype(np.float32)
+    """For each column of weights in `included`, by Böhning's bound with restarted momentum."""
+    bound = float(_INVERSE_PENALTY * included.max() / 2)  # on the curvature of the loss
+    exact = _smoother(kernel, bound)
+    smoother = [factor.astype(np.float32) for factor in exact]
     Y = Y[:, None].astype(np.float32)
     weights = np.float32(_INVERSE_PENALTY) * included[:, :, None].astype(np.float32)
-    now = ahead = np.zeros((*included.shape, Y.shape[2]), np.float32)
-    for _ in range(int(4 * condition**0.5) + 5):
-        scores = (kernel @ ahead.reshape(len(Y), -1)).reshape(ahead.shape)
-        new = ahead - (ahead + weights * (softmax(scores, axis=2) - Y)) / condition
-        ahead = new + momentum * (new - now)
-        now = new
-    return now.astype(np.float64)
+    scores = ahead = np.zeros((*included.shape, Y.shape[2]), np.float32)
+    run, least_step = 0, min(_LEAST_STEP, 1 / len(Y))  # more labels make the bound looser
+    for _ in range(_MOST_STEPS):
+        probabilities = row_softmax(ahead.reshape(-1, Y.shape[2])).reshape(ahead.shape)
+        pull = bound * ahead - weights * (probabilities - Y)
+        new = _product(smoother, pull)
+        if abs(descent := new - ahead).max() < least_step:
+            break
+        step, scores = new - scores, new
+        run = run + 1 if np.vdot(descent, step) > 0 else 0
+        ahead = new + np.float32(run / (run + 3)) * step
+    return pull - bound * _product(exact, pull.astype(np.float64))
 
 
 def fit_logistic(

@@ -7,7 +7,6 @@ from typing import TypeVar
 import numpy as np
 
 from scalefme.data.parameters import Stopping
-from scalefme.engine.threads import single_threaded
 from scalefme.fme.predictors.protocol import LinearPredictor
 from scalefme.fme.problem import Solution
 from scalefme.fme.rules import Moments
@@ -69,7 +68,7 @@ def tuned(training: Training, parameters: Parameters, trial: Trial) -> Tuned:
 
 def tune(training: Training, name: str, choose: Callable[[Training], T]) -> T:
     """`choose(training)`, as a step that a stopped job need not repeat."""
-    return training.job.step("tune", single_threaded, choose, training, variant=name)
+    return training.job.step("tune", choose, training, variant=name)
 
 
 def solve(

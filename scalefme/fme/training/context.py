@@ -19,7 +19,6 @@ from scalefme.engine.job import Job
 from scalefme.engine.resources import setting
 from scalefme.engine.tables import Table, concatenate, stack, take
 from scalefme.engine.tasks import Blocks
-from scalefme.engine.threads import single_threaded
 from scalefme.fme.blockwise import map_once
 from scalefme.fme.compact import Compact, project
 from scalefme.fme.predictors.protocol import LinearPredictor, Predictor
@@ -28,6 +27,7 @@ from scalefme.fme.rules import likely_shares
 from scalefme.fme.training.sample import Sample, draw_sample
 from scalefme.fme.training.shares import class_weights, expected_shares
 from scalefme.fme.training.typical import Typical, find_typical
+from scalefme.fme.used_columns import UsedColumns
 from scalefme.graph.search.metric import Scaling
 
 T = TypeVar("T")
@@ -42,6 +42,7 @@ class ClassificationProblem(Problem):
     """Adds what only classifiers need. Labels change none of it, so it serves many fits."""
 
     source: DataSource  # which has the rows' ids
+    columns: UsedColumns | None  # to which X was narrowed
     compact: Compact
     batches: PlacedLabels | None  # each row's batch, if the user named them
     is_table: bool  # whether the features are a table's columns, by their names
@@ -110,8 +111,7 @@ class Training:
         """`function(self, *args)`, computed only for the first step that asks for it."""
         key = function, *args
         if key not in self._results:
-            # NumPy's and SciPy's BLAS threads would take turns to spin in each other's way.
-            self._results[key] = single_threaded(function, self, *args)
+            self._results[key] = function(self, *args)
         return self._results[key]
 
     def forget(self) -> None:
@@ -137,7 +137,7 @@ def start_training(
 ) -> Training:
     """Put the labels in the graph's order, draw the sample, and estimate the classes' shares."""
     labels = place_labels(job, problem.layout, given)
-    sample = single_threaded(draw_sample, problem, labels)
+    sample = draw_sample(problem, labels)
     typical = find_typical(problem, labels)
     counts = sample.distinct_counts(labels.counts)
     shares = likely_shares(counts) if prior is None else prior

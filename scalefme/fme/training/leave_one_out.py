@@ -58,6 +58,18 @@ def _centered_gram(X: Matrix) -> np.ndarray:
     return gram
 
 
+def _residual_maker(X: np.ndarray, ridge: float) -> np.ndarray:
+    """The lower triangle of (I + Xc Xc' / ridge)^-1, through the d x d matrix of narrow rows."""
+    centered = Scaling.around(X).apply(X, np.float64)
+    centered -= centered.mean(axis=0)
+    centered /= np.linalg.norm(centered) or 1
+    lower = np.linalg.cholesky(centered.T @ centered + ridge * np.eye(X.shape[1]))
+    whitened = linalg.solve_triangular(lower, centered.T, lower=True, check_finite=False)
+    inverse = linalg.blas.dsyrk(-1, whitened, trans=True, lower=True)
+    inverse[np.diag_indices(len(X))] += 1
+    return inverse
+
+
 def _laplacian(S: Matrix, normalized: bool) -> sparse.coo_array:
     degree = S.sum(axis=1)
     M = sparse.diags_array(degree) - S
@@ -123,9 +135,13 @@ class LeaveOneOut:
         return norms[rows, None] + norms - 2 * self._gram[rows]
 
     def _flexible_term(self, ridge: float) -> np.ndarray:
-        """The lower triangle of H - P. An n x n inverse serves however wide X is."""
+        """The lower triangle of H - P."""
         if ridge not in self._flexible:
-            inverse = _inverse_plus_identity(self._gram / ridge)
+            X = self.sample.X
+            if 2 * X.shape[1] <= X.shape[0]:
+                inverse = _residual_maker(dense(X), ridge)
+            else:
+                inverse = _inverse_plus_identity(self._gram / ridge)
             inverse -= 1 / len(inverse)
             # The search often comes back to the ridge before last.
             self._flexible = dict([*self._flexible.items()][-1:]) | {ridge: inverse}

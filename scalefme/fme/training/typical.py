@@ -1,6 +1,7 @@
 """The rows that describe a column of scores: its moments over them, and a sample of them."""
 
 from dataclasses import dataclass
+from itertools import chain, islice
 
 import numpy as np
 
@@ -9,7 +10,7 @@ from scalefme.data.labels import UNLABELLED
 from scalefme.data.statistics import random_keys
 from scalefme.engine.execution import compute, gather
 from scalefme.engine.tables import Table, concatenate
-from scalefme.engine.tasks import Blocks, map_blocks, tree_reduce
+from scalefme.engine.tasks import Blocks, Node, map_blocks, tree_reduce
 from scalefme.fme.blockwise import map_once
 from scalefme.fme.problem import Problem
 from scalefme.fme.rules import Moments, has_enough_unlabelled
@@ -37,10 +38,17 @@ def _pooled(*parts: tuple) -> tuple:
     return counts.sum(), mean, squares.sum(axis=0) + counts @ (means - mean) ** 2
 
 
+def _moments(F: Blocks, mask: Blocks) -> Node:
+    return tree_reduce(_pooled, map_blocks(_own_moments, F, mask))
+
+
+def _from_squares(count: int, mean: np.ndarray, squares: np.ndarray) -> Moments:
+    return Moments(mean, np.sqrt(squares / count))
+
+
 def moments_of(F: Blocks, mask: Blocks) -> Moments:
     """The moments of F's columns over the rows in `mask`."""
-    ((count, mean, squares),) = compute(tree_reduce(_pooled, map_blocks(_own_moments, F, mask)))
-    return Moments(mean, np.sqrt(squares / count))
+    return _from_squares(*compute(_moments(F, mask))[0])
 
 
 def _draw(mask: np.ndarray, rows: np.ndarray, rate: float) -> Table:
@@ -51,6 +59,11 @@ def _draw(mask: np.ndarray, rows: np.ndarray, rate: float) -> Table:
 
 def _pick(drawn: Table, values: np.ndarray) -> Table:
     return {"key": drawn["key"], "values": values[drawn["at"]]}
+
+
+def _in_order(*picked: Table) -> np.ndarray:
+    found = concatenate(picked)
+    return found["values"][np.argsort(found["key"])]
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,8 +82,14 @@ class Typical:
 
     def sample(self, values: Blocks) -> np.ndarray:
         """The same rows in the same random order, whatever the values and the partitions."""
-        found = concatenate(gather(_pick, self._drawn, values))
-        return found["values"][np.argsort(found["key"])]
+        return _in_order(*gather(_pick, self._drawn, values))
+
+    def describe(self, *values: Blocks) -> list[tuple[Moments, np.ndarray]]:
+        """The `moments` and the `sample` of each, in one wait."""
+        nodes = [(_moments(own, self.mask), *map_blocks(_pick, self._drawn, own)) for own in values]
+        results = iter(compute(*chain(*nodes)))
+        found = (islice(results, len(own)) for own in nodes)
+        return [(_from_squares(*pooled), _in_order(*picked)) for pooled, *picked in found]
 
 
 def find_typical(

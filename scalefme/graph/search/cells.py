@@ -8,6 +8,7 @@ from scipy import sparse
 from scalefme.engine.tables import Matrix, Table
 from scalefme.graph.search.metric import Scaling, in_metric, squared_norms
 from scalefme.graph.search.reduced import long_axes, reduce_rows
+from scalefme.kernels.matmul import expand
 from scalefme.kernels.neighbors import MISSING, nearest_columns
 
 MOST_COPIES = 8
@@ -37,10 +38,14 @@ class Projection:
             return cls(
                 metric, scaling.origin, scaling.scale, np.eye(rows.shape[1], dtype=np.float32)
             )
-        basis = rng.standard_normal((rows.shape[1], _COMPONENTS), dtype=np.float32)
+        basis = np.zeros((rows.shape[1], _COMPONENTS), np.float32)
+        used = np.unique(rows.indices) if sparse.issparse(rows) else np.arange(len(basis))
+        rows = rows[:, used] if sparse.issparse(rows) else rows
+        axes = rng.standard_normal((len(used), _COMPONENTS), dtype=np.float32)
         for _ in range(3):
-            basis = np.linalg.qr(rows.T @ (rows @ basis))[0]
-        return cls(metric, scaling.origin, scaling.scale, np.ascontiguousarray(basis))
+            axes = np.linalg.qr(rows.T @ (rows @ axes))[0]
+        basis[used, : axes.shape[1]] = axes
+        return cls(metric, scaling.origin, scaling.scale, basis)
 
     def first(self, count: int = _COMPONENTS) -> "Projection":
         return replace(self, basis=np.ascontiguousarray(self.basis[:, :count]))
@@ -56,10 +61,12 @@ class Projection:
         return cls(metric, table["origin"], float(table["unit"][0]), table["basis"])
 
     def __call__(self, X: Matrix) -> np.ndarray:
-        scaling = Scaling(self.origin, self.scale)
-        step = X.shape[0] if sparse.issparse(X) else max(16, _TILE_ENTRIES // X.shape[1])
-        tiles = (X[start : start + step] for start in range(0, X.shape[0], step))
-        points = np.vstack([scaling.apply(in_metric(t, self.metric)) @ self.basis for t in tiles])
+        if sparse.issparse(X):
+            points = Scaling(self.origin, self.scale).apply(in_metric(X, self.metric)) @ self.basis
+        else:
+            step = max(_FITTED_ROWS, _TILE_ENTRIES // X.shape[1])
+            tiles = (in_metric(X[at : at + step], self.metric) for at in range(0, len(X), step))
+            points = np.vstack([expand(t, self.origin, 1 / self.scale, self.basis) for t in tiles])
         return np.clip(np.nan_to_num(points), -1e15, 1e15)  # squares must fit float32
 
 

@@ -10,6 +10,7 @@ from scipy.sparse.csgraph import connected_components
 from scalefme.data.statistics import row_hashes
 from scalefme.engine.tables import Matrix
 from scalefme.graph.search.exact import exact_neighbors, squared_distances
+from scalefme.graph.search.strangers import Lists, without_strangers
 from scalefme.kernels.neighbors import MISSING
 
 _OWN_COPIES = 1  # in a list that has other rows too; more would slow the spread of labels
@@ -18,8 +19,6 @@ _MOST_SERVED = 3  # copies of a row that may choose the same copy of another, so
 _GAP = 50  # near copies are this many times nearer to each other, in squares, than to other rows
 _LEAST_GROUPS = 20  # fewer tight groups are more likely classes
 _LEAST_FEATURES = 5  # and so are those in fewer dimensions
-
-Lists = tuple[np.ndarray, np.ndarray]  # each row's neighbours, and its squared distances to them
 
 
 class Copies(NamedTuple):
@@ -116,12 +115,21 @@ def distinct_lists(X: Matrix, copies: Copies, k: int, search: Callable[[Matrix],
     return np.take_along_axis(ids, kept, 1).astype(np.int32), np.take_along_axis(squares, kept, 1)
 
 
+def lists_for_edges(X: Matrix, true: Lists, search: Callable[[Matrix], Lists]) -> Lists:
+    """The `true` lists themselves, unless copies or strangers crowd them."""
+
+    def search_distinct(rows: Matrix) -> Lists:
+        return without_strangers(rows, *(found := search(rows))) or found
+
+    if copies := find_copies(X, *true):
+        return distinct_lists(X, copies, true[0].shape[1], search_distinct)
+    return without_strangers(X, *true) or true
+
+
 def small_graph_lists(X: Matrix, k: int) -> Lists:
     """For rows that one task holds."""
 
     def search(rows: Matrix) -> Lists:
         return (ids := exact_neighbors(rows, k)), squared_distances(rows, rows, ids)
 
-    ids, squares = search(X)
-    copies = find_copies(X, ids, squares)
-    return distinct_lists(X, copies, k, search) if copies else (ids, squares)
+    return lists_for_edges(X, search(X), search)

@@ -27,7 +27,7 @@ from scalefme.graph.search.cells import (
     rank_cells,
     within_reach,
 )
-from scalefme.graph.search.copies import distinct_lists, find_copies
+from scalefme.graph.search.copies import lists_for_edges
 from scalefme.graph.search.costs import SearchCosts
 from scalefme.graph.search.descent import descent_neighbors, is_descent_compiled
 from scalefme.graph.search.exact import exact_neighbors, squared_distances
@@ -216,10 +216,9 @@ def _search_cells(
         if reduction:
             count, share = int(reduction["candidates"][0]), reduction["share"][0]
             ids = reduced_candidates(points[members], norms[members], count, share)
-        by_use = {TRUE | WEIGHED: (true := search(X, ids=ids))}
-        if copies := find_copies(X, *true):
-            distinct = distinct_lists(X, copies, k, partial(search, descent=False))
-            by_use = {TRUE: true, WEIGHED: distinct}
+        true = search(X, ids=ids)
+        weighed = lists_for_edges(X, true, partial(search, descent=False))
+        by_use = {TRUE | WEIGHED: true} if weighed is true else {TRUE: true, WEIGHED: weighed}
         lists += [as_lists(position, row, *found, use) for use, found in by_use.items()]
     found = concatenate(lists)
     return Routed(found, range_of(found["position"], bounds))

@@ -9,7 +9,7 @@ from scalefme.data.statistics import Statistics
 from scalefme.engine.job import Job, materialize
 from scalefme.engine.shards import Sharded, side_by_side
 from scalefme.engine.shuffle import Routed, permute, range_of, shuffle
-from scalefme.engine.tables import Matrix, Table, concatenate, dense
+from scalefme.engine.tables import Matrix, Table, concatenate
 from scalefme.engine.tasks import fuse_blocks
 from scalefme.graph.ordered import OrderedGraph
 from scalefme.graph.search.cells import Projection
@@ -25,7 +25,7 @@ from scalefme.graph.search.distributed import (
     merge_found,
     search_in_waves,
 )
-from scalefme.graph.search.exact import squared_distances
+from scalefme.graph.search.exact import multiplier_of, squared_distances
 from scalefme.graph.search.metric import Scaling, in_metric, squared_norms
 from scalefme.graph.search.planning import CellPlan, most_cell_rows
 from scalefme.graph.search.probes import search_probes
@@ -47,14 +47,12 @@ def _reach(
     scaled = scaling.apply(X)
     norms, found = squared_norms(scaled), []
     for tile in np.array_split(new, 1 + len(new) * len(norms) // _TILE_ENTRIES):
-        products = dense(scaled[tile] @ scaled.T)
-        products[np.arange(len(tile)), tile] = -np.inf
-        found.append((tile, nearest_columns(products, norms, k + _SPARE)[0]))
-        nearest = (norms[tile, None] - 2 * products).min(axis=0) + 0.999 * norms
+        products = multiplier_of(scaled[tile])(scaled, False)
+        products[tile, np.arange(len(tile))] = -np.inf
+        found.append((tile, nearest_columns(products.T.copy(), norms, k + _SPARE)[0]))
+        nearest = 0.999 * norms - 2 * (products - norms[tile] / 2).max(axis=1)
         gained = np.flatnonzero(nearest < last / scaling.scale**2)
-        ids, scores = nearest_columns(
-            np.ascontiguousarray(products[:, gained].T), norms[tile], k + _SPARE
-        )
+        ids, scores = nearest_columns(products[gained], norms[tile], k + _SPARE)
         is_near = scores + 0.999 * norms[gained, None] < last[gained, None] / scaling.scale**2
         found.append((gained, np.where(is_near, tile[ids], MISSING)))
     return found

@@ -33,6 +33,7 @@ _REACHES = (1.0, 1.02, 1.05, 1.1, 1.15, 1.2, 1.3, 1.4, 1.5, 1.6, 1.8, 2.0, 2.5, 
 _LEAST_CELL_ROWS, _USUAL_CELL_ROWS = 1000, 4000
 _MOST_CELL_ROWS = 250_000
 _MOST_SMALL_CELLS = 2048
+_HOPED_WIDTH, _LEAST_GAIN, _FLAT_SHARE = 32, 0.9, 0.95
 # All rows are one cell when searching that exactly takes no longer than this.
 _ONE_CELL_SECONDS = {"auto": 0.5, "exact": 15.0, "nndescent": 0.05}
 
@@ -183,18 +184,27 @@ class _Planner:
                 yield _Cut(centers, 1, 1, self.costs.total(sizes, self.job.resources.threads), side)
 
 
+def _cell_seconds(costs: SearchCosts) -> float:
+    return costs.total(np.array([_USUAL_CELL_ROWS]), 1)
+
+
+def _could_reduce(costs: SearchCosts, projection: Projection, sample: np.ndarray) -> bool:
+    """Whether a search in few components is worth trying: rows are flat, or pairs are dear."""
+    points, norms = projection.with_norms(sample[:: 1 + len(sample) // N_PROBES])
+    hoped = costs.reduced(sample.shape[1], _HOPED_WIDTH, 2 * costs.k)
+    is_flat = np.square(points, dtype=np.float64).sum() > _FLAT_SHARE * norms.sum(dtype=np.float64)
+    return is_flat or _cell_seconds(hoped) < _LEAST_GAIN * _cell_seconds(costs)
+
+
 def _cheapest_reduction(
     costs: SearchCosts, projection: Projection, pairs: np.ndarray, norms: np.ndarray
 ) -> Table | None:
-    def seconds(own: SearchCosts) -> float:
-        return own.total(np.array([_USUAL_CELL_ROWS]), 1)
-
     n_features = len(projection.basis)
     usable = {
-        seconds(costs.reduced(n_features, *each[:2])): each
+        _cell_seconds(costs.reduced(n_features, *each[:2])): each
         for each in usable_reductions(pairs, norms, costs.k)
     }
-    if not usable or min(usable) > seconds(costs):
+    if not usable or min(usable) > _cell_seconds(costs):
         return None
     width, count, share = usable[min(usable)]
     return projection.first(width).to_table() | {
@@ -209,10 +219,15 @@ def plan_cells(job: Job, rows: Rows, statistics: Statistics, settings: GraphSett
     if small and settings.method != "nndescent":
         return CellPlan(planner.k, planner.most_rows, np.zeros(0, np.int64), np.zeros(0))
     rng = np.random.default_rng(settings.seed)
+    projection, k = Projection.fit(sample, settings.metric, rng, False), planner.k
     is_long = (
-        settings.method == "auto" and not rows.sparse and len(rows) > 10 * TRIED_LENGTH * planner.k
+        settings.method == "auto"
+        and not rows.sparse
+        and len(rows) > 10 * TRIED_LENGTH * k
+        and _could_reduce(planner.costs, projection, sample)
     )
-    projection, k = Projection.fit(sample, settings.metric, rng, is_long), planner.k
+    if is_long:
+        projection = Projection.fit(sample, settings.metric, rng, True)
     is_long = (
         is_long
         and 3 * projection.basis.shape[1] <= rows.n_features

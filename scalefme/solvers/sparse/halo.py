@@ -2,23 +2,23 @@
 
 A partition publishes its boundary rows, those with an edge that leaves it, as one packet. Its
 neighbours on the same worker read that. A *relay* cuts a worker's packets down to the rows that
-other workers need: one relay for all of them or, where the saved bytes pay for more tasks, several.
+other workers need. Each relay costs a task, so receivers share one as far as that no more than
+doubles the bytes.
 """
 
-import math
 from collections import defaultdict
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
-from scalefme.engine.execution import gather
+from scalefme.engine.execution import compute
 from scalefme.engine.resources import setting, worker_count
 from scalefme.engine.shuffle import range_of
 from scalefme.engine.tables import Table
 from scalefme.engine.tasks import Blocks, Inline, Node, map_blocks
 
-_RELAY_ROWS = 100_000  # whose boundary takes about as long to send as a task to schedule
+_FREE_ROWS = 20_000  # which take about as long to send as a task to schedule
 
 
 def _senders(part: Table, bounds: np.ndarray) -> list[int]:
@@ -62,10 +62,37 @@ def _unpack(x: np.ndarray, picks: list[np.ndarray], *packets: np.ndarray) -> np.
     return np.concatenate([x[:0], *parts])
 
 
-def _audiences(n_workers: int, n_rows: int) -> int:
-    """Into how many groups, each with relays of its own, the receiving workers are cut."""
-    count = int(math.sqrt(n_rows / n_workers / setting("relay-rows", _RELAY_ROWS)))
-    return 1 if n_workers == 2 else max(1, min(n_workers, count))
+def _demands(site_bounds: np.ndarray, *parts: Table) -> np.ndarray:
+    """The rows that one worker's `parts` need of each worker."""
+    return np.diff(np.searchsorted(_union(*(part["halo"] for part in parts)), site_bounds))
+
+
+def _audiences(demands: np.ndarray) -> dict[int, int]:
+    """For each worker that needs rows of this one, the number of the relay that it reads."""
+    receivers = np.flatnonzero(demands)[np.argsort(demands[demands > 0], kind="stable")]
+    spare = max(demands.sum(), setting("relay-rows", _FREE_ROWS))
+    cuts, totals = np.arange(len(receivers) + 1), np.append(0, demands[receivers].cumsum())
+    while len(cuts) > 2:
+        members, rows = np.diff(cuts), np.diff(totals[cuts])
+        wasted = members[:-1] * rows[1:] + members[1:] * rows[:-1]  # at most, by joining two
+        if (spare := spare - wasted.min()) < 0:
+            break
+        cuts = np.delete(cuts, wasted.argmin() + 1)
+    relays = range_of(np.arange(len(receivers)), cuts)
+    return dict(zip(receivers.tolist(), relays.tolist(), strict=True))
+
+
+def _survey(parts: Blocks, bounds: np.ndarray) -> tuple[list[list[int]], list[dict[int, int]]]:
+    """The partitions that each partition reads from, and each worker's `_audiences`."""
+    n_workers = worker_count()
+    firsts = np.searchsorted([part.site(n_workers) for part in parts], np.arange(n_workers + 1))
+    busy = np.flatnonzero(np.diff(firsts))
+    asked = [Node(_demands, bounds[firsts], *parts.items[firsts[w] : firsts[w + 1]]) for w in busy]
+    found = compute(*map_blocks(_senders, parts, bounds), *asked)
+    demands = np.zeros((n_workers, n_workers), np.int64)
+    demands[busy] = found[len(parts) :]
+    np.fill_diagonal(demands, 0)
+    return found[: len(parts)], list(map(_audiences, demands.T))
 
 
 class _Route(NamedTuple):
@@ -83,10 +110,10 @@ class Exchange:
     @classmethod
     def plan(cls, parts: Blocks, bounds: np.ndarray) -> "Exchange":
         """For the pinned partitions of a symmetric matrix."""
-        senders, n_workers = gather(_senders, parts, bounds), worker_count()
-        sites = [part.site(n_workers) for part in parts]
+        senders, audiences = _survey(parts, bounds)
+        sites = [part.site(len(audiences)) for part in parts]
         contents = map_blocks(_boundary_positions, parts, Blocks(bounds[:-1].tolist())).items
-        n_audiences, group = _audiences(n_workers, int(bounds[-1])), object()
+        group = object()
 
         def route(wanted: Inline, packets: list[int], beside: Node, channel: int = 0) -> _Route:
             picks = Node(_locate, wanted, *(contents[packet] for packet in packets))
@@ -94,7 +121,7 @@ class Exchange:
             return _Route(packets, picks.cached(group), channel)
 
         def relay_of(sender: int, receiver: int) -> tuple[int, int]:
-            return sites[sender], sites[receiver] * n_audiences // n_workers
+            return sites[sender], audiences[sites[sender]][sites[receiver]]
 
         pairs: dict[tuple[int, int], list[tuple[int, int]]] = defaultdict(list)
         for receiver, own in enumerate(senders):
@@ -110,7 +137,8 @@ class Exchange:
             )
             needed.place, carriers[relay] = parts.items[sources[0]].place, len(contents)
             contents.append(needed)
-            channel = 0 if n_audiences == 1 else 1 + relay[1]  # 0 also carries what all need
+            is_only = not any(audiences[relay[0]].values())
+            channel = 0 if is_only else 1 + relay[1]  # 0 also carries what all need
             relays.append(route(needed, sources, needed, channel))
         deliveries = []
         for index, part in enumerate(parts):

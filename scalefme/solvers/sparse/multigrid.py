@@ -93,7 +93,7 @@ def _joined_hierarchy(*rows: Table) -> Hierarchy:
 def _links(level: Table, halo_ids: np.ndarray) -> Table:
     """Between a partition and the groups of its halo, which are the joined level's "targets"."""
     used, local = np.unique(np.append(halo_ids, DROPPED), return_inverse=True)
-    targets, members = used[1:], membership(local[:-1].astype(np.int32) - 1)
+    targets, members = used[1:].astype(np.int32), membership(local[:-1].astype(np.int32) - 1)
     return {"targets": targets, "members": members, "edges": (level["outer"] @ members).T.tocsr()}
 
 
@@ -109,10 +109,13 @@ def _joined_cycle(hierarchy: Hierarchy, *shares: tuple) -> np.ndarray:
     return hierarchy.cycle(rhs)
 
 
+def _parts_of(correction: np.ndarray, share: tuple, start: int, stop: int) -> tuple:
+    """What a partition needs of it: for its own groups, and for those of its halo."""
+    return correction[start:stop], correction[share[1]]
+
+
 def _corrected_halo(links: Table, halo: np.ndarray, correction: np.ndarray) -> np.ndarray:
-    return combine(
-        Edges.of(links["members"]), correction[links["targets"]], base=halo, factors=(1, 1)
-    )
+    return combine(Edges.of(links["members"]), correction, base=halo, factors=(1, 1))
 
 
 @dataclass(frozen=True, eq=False)
@@ -146,7 +149,7 @@ class _Partitioned:
 
 @dataclass(frozen=True, eq=False)
 class _AboveJoined(_Partitioned):
-    """Every worker has the whole correction, and so can correct its halo by itself."""
+    """One task finds the whole correction, by which a worker also corrects its halo."""
 
     links: Blocks
     joined: Node
@@ -157,10 +160,13 @@ class _AboveJoined(_Partitioned):
     def _corrected(self, x: Blocks, halo: Blocks) -> tuple[Blocks, Blocks]:
         shares = map_blocks(_residual_shares, self.levels, self.links, x)
         solved = Node(_joined_cycle, self.joined, *shares).replicated()
-        own = fuse_blocks(_cut_out, solved, Blocks(self.firsts[:-1]), Blocks(self.firsts[1:]))
+        ranges = Blocks(self.firsts[:-1]), Blocks(self.firsts[1:])
+        parts = map_blocks(_parts_of, solved, shares, *ranges)
+        for part in parts:  # which is cut out wherever the level is solved
+            part.replicated().channel = 1 + part.site(worker_count())
         return (
-            fuse_blocks(correct, self.levels, x, own),
-            fuse_blocks(_corrected_halo, self.links, halo, solved),
+            fuse_blocks(correct, self.levels, x, parts[0]),
+            fuse_blocks(_corrected_halo, self.links, halo, parts[1]),
         )
 
 

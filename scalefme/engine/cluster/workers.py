@@ -10,6 +10,7 @@ from weakref import WeakKeyDictionary
 
 from scalefme.engine import WAIT_SECONDS
 from scalefme.engine.build_id import BUILD_ID
+from scalefme.engine.cluster.settings import set_scheduler, set_stream, set_worker
 from scalefme.engine.progress import logger
 from scalefme.engine.storage.filesystems import filesystem, make_folder, reaching
 from scalefme.errors import InputError, InstallationError, NoWorkersError
@@ -25,6 +26,7 @@ _checked: WeakKeyDictionary[Any, set[str]] = WeakKeyDictionary()
 class _Roster:
     addresses: list[str] = field(default_factory=list)
     is_stale: bool = True
+    job: str = ""  # for which the cluster is set up
 
     def notice(self, event: tuple[float, dict]) -> None:
         action, message = event[1].get("action"), event[1]
@@ -77,7 +79,7 @@ def check_builds(client: "Client", workers: list[str]) -> None:
         return None
 
     if client not in _checked:
-        from scalefme.engine.unpinning import Unpinning
+        from scalefme.engine.cluster.unpinning import Unpinning
 
         found = client.run_on_scheduler(version)
         _check_build(f"The scheduler {client.scheduler.address}", found)
@@ -90,25 +92,30 @@ def check_builds(client: "Client", workers: list[str]) -> None:
         _checked[client].update(new)
 
 
+def _set_cluster(client: "Client", job: str, is_running: bool) -> None:
+    client.run_on_scheduler(set_scheduler, job, is_running)
+    client.run(set_worker, job, is_running, on_error="ignore")
+
+
 @contextmanager
 def following_workers(client: "Client | None") -> Iterator[None]:
-    """Inside, the scheduler tells when its workers change, and need not be asked each time."""
+    """Inside, the cluster has a job's settings, and the scheduler tells when its workers change."""
     # A topic has one handler, which may be an outer job's or the user's own.
     if client is None or client in _rosters or "all" in getattr(client, "_event_handlers", ()):
         yield
         return
-    _rosters[client] = roster = _Roster()
-    stream = client.scheduler_comm  # which would hold each iteration's graph for up to 10 ms
-    interval, stream.interval = stream.interval, 0
+    _rosters[client] = roster = _Roster(job=uuid.uuid4().hex)
+    set_stream(stream := client.scheduler_comm, True)
     try:
         client.subscribe_topic("all", roster.notice)
         yield
     finally:
         del _rosters[client]
-        stream.interval = interval
+        set_stream(stream, False)
         with suppress(Exception):  # a lost scheduler must not hide the job's own error
             client.unsubscribe_topic("all")
             del client._event_handlers["all"]  # which Dask leaves behind
+            _set_cluster(client, roster.job, False)
 
 
 def known_workers(client: "Client") -> list[str]:
@@ -117,6 +124,8 @@ def known_workers(client: "Client") -> list[str]:
     if roster.is_stale or not roster.addresses:
         roster.is_stale, roster.addresses = False, []
         check_builds(client, addresses := sorted(client.nthreads()))
+        if roster.job:
+            _set_cluster(client, roster.job, True)
         roster.addresses = addresses
     return roster.addresses
 

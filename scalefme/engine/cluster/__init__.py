@@ -1,0 +1,1 @@
+"""What only a job on a Dask cluster needs."""

@@ -1,0 +1,43 @@
+"""What a job changes on a cluster that it did not start, and restores."""
+
+import platform
+import resource
+
+import numpy as np
+import pytest
+from distributed import Client
+
+from scalefme.engine.execution import gather
+from scalefme.engine.job import Job
+from scalefme.engine.tasks import Blocks
+
+
+def page_faults(_=None):
+    """Of filling arrays that are too small for huge pages, once the heap has seen them."""
+    for _ in range(2):
+        before = resource.getrusage(resource.RUSAGE_SELF).ru_minflt
+        sum([np.ones(2**18) for _ in range(20)])
+    return resource.getrusage(resource.RUSAGE_SELF).ru_minflt - before
+
+
+def intervals(client):
+    workers = client.run(lambda dask_worker: dask_worker.batched_stream.interval)
+    streams = client.cluster.scheduler.stream_comms
+    return [
+        *workers.values(),
+        *(s.interval for s in streams.values()),
+        client.scheduler_comm.interval,
+    ]
+
+
+@pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="the nanny's setting is glibc's")
+def test_a_plain_worker_keeps_its_heap_only_during_a_job():
+    with Client(n_workers=1, threads_per_worker=1, dashboard_address="127.0.0.1:0") as client:
+        usual = intervals(client)
+        assert min(usual) > 0 and client.submit(page_faults, pure=False).result() > 5000
+        with pytest.raises(ZeroDivisionError), Job(0):
+            assert gather(page_faults, Blocks([0]))[0] < 500
+            assert not any(intervals(client))
+            gather(divmod, Blocks([1]), 0)
+        assert intervals(client) == usual
+        assert client.submit(page_faults, pure=False).result() > 5000
