@@ -104,6 +104,21 @@ NARROW_BLOCK = 0.5  # of the largest plain share
 UNEARNED_LEVEL = 1 / 16  # that a narrow block has without labels
 BLOCK_NOISES = (0.03, 0.3, 3.0, 30.0)  # over the kernel's mean variance
 
+# Guides from names and hints: the six sets of text of `accuracy names`, also with unequal classes.
+NAME_ROUNDS, HINT_ROUNDS = 8, 5
+FIRST_NAMES = 2.25  # the names' gain in the first round
+GUIDE_NAMES, GUIDE_MEANS, GUIDE_NEIGHBORS = 0.34, 1.05, 3.0  # and the gains in the later ones
+# Before any label: the probability that each is useless, and otherwise its mean weight.
+GUIDE_PRIORS = {
+    "labels": (0, 0.4),
+    "names": (0.15, 0.5),
+    "hints": (0.3, 0.5),
+    "own hints": (0.5, 0.2),
+}
+GUIDE_PRIOR_DEVIATION = 0.3
+GUIDED_GAIN, GUIDED_GAIN_DEVIATION = 0.25, 0.2  # in accuracy, for each share of rows that changed
+UNTESTED_ACCURACY = 0.65  # only for the confidence of rows whose class has no label
+
 # Choosing rows to label: accuracy on the suite's fitted half, from no labels.
 MOST_DOUBT_POWER = 2
 APART_FROM = 3  # in novelty

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from scalefme.data.hints import PathLike
+from scalefme.data.aliases import PathLike
 from scalefme.io.store.reading import open_store
 from scalefme.io.store.replacing import ATTRIBUTE
 

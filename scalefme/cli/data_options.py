@@ -113,3 +113,23 @@ labels_option = click.option(
     multiple=True,
     help="A table of ids and labels, or an array. If repeated, a later file corrects an earlier.",
 )
+
+
+def knowledge_options(command: Callable) -> Callable:
+    """Add --classes and --hints."""
+    classes = click.option(
+        "--classes", metavar="FILE", help="One name a line, or a table of class and description."
+    )
+    hints = click.option(
+        "--hints",
+        metavar="FILE",
+        multiple=True,
+        help="Labels that are not trusted. May be repeated.",
+    )
+    return classes(hints(command))
+
+
+def knowledge_of(classes: str | None, hints: tuple[str, ...]) -> dict[str, Any]:
+    """As arguments of a fit."""
+    given = {"classes": classes, "hints": list(hints)}
+    return {name: value for name, value in given.items() if value}

@@ -27,6 +27,8 @@ def exit_status(error: BaseException) -> int:
 _FLAGS = {name: "--" + name.replace("_", "-") for name in (*PARAMETER_NAMES, "key", "output")}
 _FLAGS |= {
     "y": "--labels",
+    "classes": "--classes",
+    "hints": "--hints",
     "batch": "--batch-column",
     "overwrite": "--overwrite",
     "workdir": "--workdir",

@@ -9,7 +9,7 @@ import click
 
 from scalefme.cli.stopping import freeze_gc
 
-_NOT_FLAGS = {"X", "y", "graph", "extra_sources", "workdir", "verbose"}
+_NOT_FLAGS = {"X", "y", "graph", "classes", "hints", "extra_sources", "workdir", "verbose"}
 
 _HELP = {
     "class_prior": "The classes' shares, comma-separated, in sorted order of the classes.",

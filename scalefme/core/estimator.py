@@ -10,8 +10,8 @@ from sklearn.utils.validation import check_is_fitted
 
 from scalefme.core.model_file import save_model
 from scalefme.core.results import Fitted, State, as_results
+from scalefme.data.aliases import Data, PathLike, Seed
 from scalefme.data.columns import Results, as_array, as_table
-from scalefme.data.hints import Data, PathLike, Seed
 from scalefme.data.messages import naming
 from scalefme.data.sources import DataSource, Rows, is_path
 from scalefme.engine.job import Job, RunOptions, cleaning_up_later

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 
-from scalefme.data.hints import Data
+from scalefme.data.aliases import Data
 from scalefme.data.labels import Labels
 from scalefme.data.limits import check_task_memory
 from scalefme.data.scales import warn_of_dominant_values

@@ -115,7 +115,7 @@ def diagnose(data: Input, layout: Layout, labels: PlacedLabels) -> State:
     health = None
     if layout.graph and layout.laplacian:
         recall = None if np.isnan(layout.graph.recall) else float(layout.graph.recall)
-        codes = labels.codes if len(labels.classes) else None
+        codes = labels.codes if labels.counts.any() else None
         health = {"recall": recall} | count_components(layout.laplacian, layout.row_numbers, codes)
     notes = {"fingerprint": data.statistics.fingerprint, "graph": health, "input": data.provenance}
     if not data.source.preparation:  # or the recipe has one, of the raw rows

@@ -11,8 +11,8 @@ from sklearn.utils.validation import check_is_fitted
 
 import scalefme
 from scalefme.core.storable import Outline, flatten, is_array
+from scalefme.data.aliases import PathLike
 from scalefme.data.columns import Column
-from scalefme.data.hints import PathLike
 from scalefme.errors import InputError
 from scalefme.prepare.recipe import UNPREPARED
 

@@ -7,7 +7,7 @@ from typing import Any, TypeAlias
 import numpy as np
 from scipy.sparse import csr_array, issparse
 
-from scalefme.data.hints import Array
+from scalefme.data.aliases import Array
 from scalefme.engine.resources import Resources
 from scalefme.engine.shards import Shard, Sharded, split_rows
 from scalefme.engine.tables import Matrix, dense, n_bytes

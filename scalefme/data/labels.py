@@ -240,3 +240,14 @@ def given_labels(table: Table, classes: np.ndarray) -> Table:
 
 def one_hot(codes: np.ndarray, columns: range) -> np.ndarray:
     return (codes[:, None] == np.array(columns)).astype(np.float64)
+
+
+def _recoded(table: Table, codes: np.ndarray) -> Table:
+    return {"code": codes[table["code"]]}
+
+
+def in_classes(labels: Labels, classes: np.ndarray, codes: np.ndarray) -> Labels:
+    """`labels` among other `classes`, where `codes` gives its own a place, or UNLABELLED."""
+    table = labels.table.map(_recoded, np.append(codes, UNLABELLED).astype(np.int32))
+    counts = np.bincount(codes + 1, labels.counts, len(classes) + 1)[1:].astype(np.int64)
+    return Labels(table, classes, counts, f"{labels.fingerprint}{classes.tolist()}")

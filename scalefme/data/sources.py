@@ -10,8 +10,8 @@ from typing import Any, TypeGuard
 import numpy as np
 from scipy import sparse
 
+from scalefme.data.aliases import PathLike
 from scalefme.data.columns import Column
-from scalefme.data.hints import PathLike
 from scalefme.data.limits import check_features
 from scalefme.data.messages import listed
 from scalefme.engine import tables

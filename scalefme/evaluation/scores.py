@@ -8,7 +8,7 @@ from scipy import sparse
 from scipy.optimize import linear_sum_assignment
 from scipy.special import entr
 
-from scalefme.data.hints import Data, PathLike
+from scalefme.data.aliases import Data, PathLike
 from scalefme.data.labels import UNLABELLED, Labels, encode_labels
 from scalefme.engine.execution import map_reduce
 from scalefme.engine.job import Job

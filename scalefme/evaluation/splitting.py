@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 from sklearn.model_selection import BaseCrossValidator, StratifiedKFold
 
-from scalefme.data.hints import Data, Seed
+from scalefme.data.aliases import Data, Seed
 from scalefme.data.labels import plain_labels
 from scalefme.errors import InputError
 

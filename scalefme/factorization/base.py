@@ -7,8 +7,8 @@ from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils import Tags
 
 from scalefme.core.estimator import GraphEstimator, PerRow
+from scalefme.data.aliases import Array, Data
 from scalefme.data.columns import Results, as_array
-from scalefme.data.hints import Array, Data
 from scalefme.data.limits import MOST_COMPONENTS
 from scalefme.data.parameters import (
     Stopping,

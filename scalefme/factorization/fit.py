@@ -12,7 +12,7 @@ from scalefme.core.layout import (
     restore_order,
 )
 from scalefme.core.results import Fitted
-from scalefme.data.hints import Data
+from scalefme.data.aliases import Data
 from scalefme.data.partitions import partition_rows
 from scalefme.engine.execution import map_reduce
 from scalefme.engine.job import Job

@@ -8,8 +8,8 @@ from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils import Tags
 
 from scalefme.core.estimator import GraphEstimator, PerRow
+from scalefme.data.aliases import Array, Data
 from scalefme.data.columns import Results, as_array
-from scalefme.data.hints import Array, Data
 from scalefme.data.parameters import Stopping, check_choice
 from scalefme.fme.migration import upgrade_model, upgrade_notes
 from scalefme.fme.options import Options
@@ -54,6 +54,8 @@ class ManifoldEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Graph
     def _upgrade(self, format_version: int) -> None:
         if format_version < 3:
             self._model = upgrade_model(self._state, len(getattr(self, "label_issues_", ())))
+            if hasattr(self, "label_issues_"):
+                self.hints_: dict[str, dict[str, float]] = {}
             self._notes = upgrade_notes(self._notes, self._per_row)
             recipe = Recipe.from_state(self._state)
             self._state = recipe.to_state() if recipe else {}

@@ -73,7 +73,7 @@ def _walk(
     return combine(inner, x, outer, halo, factors=factors, dtype=part["inner"].dtype.type)
 
 
-def walk(laplacian: GraphMatrix, codes: Blocks, values: Blocks, move: float) -> Blocks:
+def walk(laplacian: GraphMatrix, codes: Blocks | int, values: Blocks, move: float) -> Blocks:
     """A step of the random walk, made with probability `move`. Labelled rows stay as they are."""
     return map_blocks(_walk, laplacian.parts, codes, values, laplacian.halo(values), move)
 

@@ -11,8 +11,8 @@ from sklearn.base import ClassifierMixin
 from sklearn.utils.validation import check_is_fitted
 
 from scalefme.core.estimator import PerRow
+from scalefme.data.aliases import Array, Data
 from scalefme.data.columns import Results, as_array
-from scalefme.data.hints import Array, Data
 from scalefme.data.parameters import auto_or_number, check_choice, check_number
 from scalefme.data.sources import DataSource, Rows
 from scalefme.engine.job import Job
@@ -20,7 +20,7 @@ from scalefme.engine.progress import warn
 from scalefme.engine.tasks import Blocks
 from scalefme.errors import InputError
 from scalefme.fme.base import ManifoldEstimator
-from scalefme.fme.fit import fit_classifier
+from scalefme.fme.fit import Given, fit_classifier
 from scalefme.fme.options import ClassPrior
 from scalefme.fme.plans import Ensemble, OneSetting, Plan
 from scalefme.fme.predictors.models import ClassifierModel
@@ -52,12 +52,12 @@ class _Classifier(ClassifierMixin, ManifoldEstimator, ABC):
 
     def fit(self, X: Data, y: Data = None, graph: Data = None) -> Self:
         """Fit to the rows X, of which y labels some. The arguments are those of `FME.fit`."""
-        return self._fit(X, y, graph, None)
+        return self._fit(Given(X, y, graph))
 
-    def _fit(self, X: Data, y: Data, graph: Data, batch: Data) -> Self:
+    def _fit(self, given: Given) -> Self:
         plan = self._plan()
         prior = ClassPrior.checked(self.class_prior, plan.decision)
-        return self._adopt(fit_classifier(X, y, graph, batch, plan, prior, self._options()))
+        return self._adopt(fit_classifier(given, plan, prior, self._options()))
 
     def _features(self, job: Job, source: DataSource, check: bool) -> Rows:
         rows = super()._features(job, source, check)
@@ -187,9 +187,13 @@ class FME(_Classifier):
         Passing these gives the same F.
     source_weights_ : dict
         The weight of each source of scores in the decision, by name. They add up to 1.
+    hints_ : dict
+        For each source of hints: its "coverage" of the rows, its estimated "accuracy", which is NaN
+        without trusted labels, and its "agreement" with `labels_`.
     accuracy_interval_ : (float, float)
         A 90% interval for the share of unlabelled rows that are right, or for that of new rows if
         none is unlabelled. It widens as far as the labelled rows are unlike the others.
+        With no trusted label it is (0, 1).
     advice_ : list of str
         Why that interval is not narrower, and what to label next.
     loo_accuracy_ : float
@@ -226,8 +230,17 @@ class FME(_Classifier):
     out_of_sample: str = "auto"
     extra_sources: Sequence[ScoreSource] | None = None
 
-    def fit(self, X: Data, y: Data = None, graph: Data = None, batch: Data = None) -> Self:
-        """Fit to the rows X, of which y labels some.
+    def fit(
+        self,
+        X: Data,
+        y: Data = None,
+        graph: Data = None,
+        batch: Data = None,
+        *,
+        classes: Data = None,
+        hints: Data = None,
+    ) -> Self:
+        """Fit to the rows X, of which y labels some. With classes or hints, it may label none.
 
         Parameters
         ----------
@@ -239,8 +252,15 @@ class FME(_Classifier):
             Each row's source, such as a lab or a protocol. The decision then evens out offsets
             between batches, which should each hold a like mix of classes. Without it, a batch that
             has no labels is looked for.
+        classes : sequence, mapping or path, optional
+            The names of all classes. A mapping gives each a description, a list of examples or of
+            marker genes, or a mapping with any of "description", "examples", "keywords" and
+            "markers". By default, the labels' own names are used where they are words.
+        hints : array of shape (n,) or (n, sources), frame, mapping, or paths, optional
+            Labels that are not trusted, such as a rule's or another model's. Each source is given
+            as y is, and a mapping of such columns names them.
         """
-        return self._fit(X, y, graph, batch)
+        return self._fit(Given(X, y, graph, batch, classes, hints))
 
     def _method(self) -> Flexible:
         mu = auto_or_number("mu", self.mu, zero=True)

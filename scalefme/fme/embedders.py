@@ -7,7 +7,7 @@ from typing import Self
 from scipy import sparse
 from sklearn.utils import Tags
 
-from scalefme.data.hints import Array, Data
+from scalefme.data.aliases import Array, Data
 from scalefme.data.parameters import auto_or_number, check_choice
 from scalefme.engine.progress import warn
 from scalefme.errors import InputError

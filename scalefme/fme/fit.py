@@ -1,4 +1,4 @@
-"""The one pipeline of the classifiers: prepare, graph, sources, combine, assess.
+"""The one pipeline of the classifiers: prepare, graph, guides, sources, combine, assess.
 
 `FME` and its special cases call `fit_classifier`. `Labeller`, and through it the labelling page,
 call `prepare_input` and `build_problem` once, and then `classify` for each set of labels.
@@ -6,18 +6,25 @@ call `prepare_input` and `build_problem` once, and then `classify` for each set 
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
 
 from scalefme.core.inputs import Input, read_input
 from scalefme.core.layout import place_labels
 from scalefme.core.results import Fitted
-from scalefme.data.hints import Data
-from scalefme.data.labels import Labels
+from scalefme.data.aliases import Data
 from scalefme.data.parameters import Stopping
 from scalefme.engine.job import Job
-from scalefme.fme.assess.assessment import assess
+from scalefme.errors import InputError
+from scalefme.fme.assess.assessment import assess, estimate
 from scalefme.fme.compact import compact_rows
+from scalefme.fme.guidance.decision import follow_guides
+from scalefme.fme.guidance.guidance import find_guidance
+from scalefme.fme.guidance.knowledge import Knowledge, Known, check_enough
 from scalefme.fme.options import ClassPrior, Options
-from scalefme.fme.plans import Plan
+from scalefme.fme.plans import Ensemble, Plan
 from scalefme.fme.problem import prepare_problem
 from scalefme.fme.results.classifier import Classification, collect_classifier
 from scalefme.fme.sources.protocol import fit_sources
@@ -29,28 +36,48 @@ from scalefme.prepare.recipe import Recipe
 from scalefme.prepare.steps import prepared_job
 
 
-def fit_classifier(
-    X: Data, y: Data, graph: Data, batch: Data, plan: Plan, prior: ClassPrior, options: Options
-) -> Fitted:
+class Given(NamedTuple):
+    """The arguments of a fit, as the user gave them."""
+
+    X: Data
+    y: Data = None
+    graph: Data = None
+    batch: Data = None
+    classes: Data = None
+    hints: Data = None
+
+
+def fit_classifier(given: Given, plan: Plan, prior: ClassPrior, options: Options) -> Fitted:
     """Labels for every row, and a model for new ones."""
-    with prepare_input(X, y, graph, batch, options, least_classes=2) as (job, data):
+    is_guided = given.classes is not None or given.hints is not None
+    if is_guided and not isinstance(plan, Ensemble):
+        raise InputError('classes and hints need mu, gamma and decision all to be "auto".')
+    with prepare_input(given, options, least_classes=0 if is_guided else 2) as (job, data):
+        known = Known(data.labels)
+        if isinstance(plan, Ensemble):
+            knowledge = Knowledge.read(
+                job, data, given.classes, given.hints, options.request.encoder
+            )
+            check_enough(known := knowledge.beside(data.labels), knowledge)
+        data = replace(data, labels=known.labels)
         prior.shares(data.labels.classes)  # refuses a wrong prior before the long work
-        job.identify(plan, prior, options, data.fingerprint)  # which lets a stopped job resume
-        problem = build_problem(job, data, batch, options, plan.method.least_width)
-        result = classify(job, problem, data.labels, plan, prior, options.stopping)
+        job.identify(plan, prior, options, data.fingerprint, known.fingerprint)  # so it can resume
+        problem = build_problem(job, data, given.batch, options, plan.method.least_width)
+        result = classify(job, problem, known, plan, prior, options.stopping)
         return collect_classifier(data, result, plan.decision, options.out_of_sample)
 
 
 @contextmanager
 def prepare_input(
-    X: Data, y: Data, graph: Data, batch: Data, options: Options, least_classes: int
+    given: Given, options: Options, least_classes: int
 ) -> Iterator[tuple[Job, Input]]:
     """Prepare: raw rows become features, which one pass checks, and y becomes class numbers.
 
     The job holds the fit's resources, its progress and its scratch space.
     """
-    with prepared_job(X, graph, options.request, options.run, batch) as (job, source):
-        yield job, read_input(job, source, y, graph, options.graph.seed, least_classes)
+    request = replace(options.request, has_names=given.classes is not None)
+    with prepared_job(given.X, given.graph, request, options.run, given.batch) as (job, source):
+        yield job, read_input(job, source, given.y, given.graph, options.graph.seed, least_classes)
 
 
 def build_problem(
@@ -85,15 +112,24 @@ def build_problem(
 def classify(
     job: Job,
     problem: ClassificationProblem,
-    labels: Labels,
+    known: Known,
     plan: Plan,
     prior: ClassPrior,
     stopping: Stopping,
     previous: Classification | None = None,
 ) -> Classification:
     """The steps that depend on the labels. The solvers start from a `previous` result, if given."""
+    labels = place_labels(job, problem.layout, known.labels)
+    guidance, seeds = None, np.zeros(0, np.int64)
+    if known.has_guides:
+        # Guides: names and hints score every row, and find one for each class that has no label.
+        guidance = find_guidance(
+            job, problem, known, labels, previous.guidance if previous else None
+        )
+        labels, seeds = guidance.seeded, guidance.seeds
     starts = {name: scores.rows for name, scores in previous.scores.items()} if previous else {}
-    training = start_training(job, problem, labels, prior.shares(labels.classes), stopping, starts)
+    shares = prior.shares(labels.classes)
+    training = start_training(job, problem, labels, shares, stopping, starts, seeds)
 
     # Sources: each method scores every row, and each of the sample's labels without that label.
     scores = fit_sources(training, plan.sources())
@@ -101,8 +137,11 @@ def classify(
     with job.progress.step("decide"):
         # Combine: the evidence weighs the sources, and neighbours' guesses refine their average.
         combined = plan.combine(training, scores)
+        found = estimate(training, combined, scores_fade=plan.decision == "argmax")
+        if guidance:
+            combined, found = follow_guides(training, guidance, combined, found)
 
-        # Assess: the accuracy's interval, probabilities, suspect labels and novelty.
-        assessment = assess(training, combined, scores_fade=plan.decision == "argmax")
+        # Assess: suspect labels, novelty and advice.
+        assessment = assess(training, combined, found)
     training.forget()
-    return Classification(training, scores, combined, assessment)
+    return Classification(training, scores, combined, assessment, guidance)

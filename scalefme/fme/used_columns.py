@@ -69,6 +69,10 @@ class UsedColumns(Storable):
         memo = None if data.memo is None else data.memo.setdefault("used columns", {})
         return replace(data, rows=self.narrow(data.rows), statistics=statistics, memo=memo)
 
+    def select(self, directions: np.ndarray) -> np.ndarray:
+        """Rows of coefficients, in these columns."""
+        return np.pad(directions[:, self.used], ((0, 0), (0, 1)))
+
     def widen(self, coefficients: np.ndarray) -> np.ndarray:
         """Rows of coefficients, with 0 for the other columns."""
         wide = np.zeros((len(coefficients), self.n_features))

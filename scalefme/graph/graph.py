@@ -6,8 +6,8 @@ from dataclasses import asdict, replace
 import numpy as np
 from scipy import sparse
 
+from scalefme.data.aliases import Array, Data, PathLike, Seed
 from scalefme.data.columns import Column
-from scalefme.data.hints import Array, Data, PathLike, Seed
 from scalefme.data.scales import warn_of_dominant_values
 from scalefme.data.sources import DataSource
 from scalefme.data.statistics import scan_rows

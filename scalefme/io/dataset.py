@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from scalefme.data.aliases import Data, PathLike
 from scalefme.data.columns import Column, column_of
-from scalefme.data.hints import Data, PathLike
 from scalefme.data.parameters import check_choice, check_integer
 from scalefme.data.sources import DataSource
 from scalefme.engine.resources import Resources

@@ -12,8 +12,8 @@ import numpy as np
 from scalefme.core.inputs import Input, weigh_blocks
 from scalefme.core.layout import restore_order
 from scalefme.core.results import Fitted
+from scalefme.data.aliases import Array, Data, PathLike, Seed
 from scalefme.data.class_names import warn_of_suspicious_classes
-from scalefme.data.hints import Array, Data, PathLike, Seed
 from scalefme.data.ids import rows_of
 from scalefme.data.items import fields_at, ids_at
 from scalefme.data.labels import (
@@ -26,10 +26,12 @@ from scalefme.data.labels import (
 from scalefme.data.parameters import check_integer
 from scalefme.engine.execution import compute
 from scalefme.engine.job import Job, cleaning_up_later
+from scalefme.engine.progress import warn
 from scalefme.errors import InputError
 from scalefme.fme.assess.suggestions import rows_to_label
 from scalefme.fme.classifiers import FME
-from scalefme.fme.fit import build_problem, classify, prepare_input
+from scalefme.fme.fit import Given, build_problem, classify, prepare_input
+from scalefme.fme.guidance.knowledge import USELESS_NAMES, Knowledge, check_enough
 from scalefme.fme.options import ClassPrior
 from scalefme.fme.results.classifier import collect_classifier
 from scalefme.fme.training.context import ClassificationProblem
@@ -89,7 +91,7 @@ class Labeller:
 
     Parameters
     ----------
-    X, y, graph
+    X, y, graph, classes, hints
         As in `FME.fit`, but there need be no labels yet. By default, those that came with X.
     random_state : int, RandomState or None
     prepare, encoder, workdir, verbose
@@ -98,7 +100,7 @@ class Labeller:
     Attributes
     ----------
     labels_, confidence_, novelty_ : arrays of shape (n,)
-        As in `FME`, but a row that was taught keeps its label. With no labels, all are -1.
+        As in `FME`, but a row that was taught keeps its label. With nothing known, all are -1.
         These arrays are read-only, and lazy for out-of-core X.
     classes_ : array of shape (classes,)
     accuracy_ : float
@@ -128,6 +130,8 @@ class Labeller:
         graph: Data = None,
         random_state: Seed = 0,
         *,
+        classes: Data = None,
+        hints: Data = None,
         prepare: str = "auto",
         encoder: PathLike | Encoder | None = None,
         workdir: PathLike | None = None,
@@ -144,7 +148,7 @@ class Labeller:
         self._random = np.random.default_rng(self._options.graph.seed)
         with ExitStack() as clean_up:
             with cleaning_up_later() as scope:
-                basis = self._open(X, y, graph)
+                basis = self._open(Given(X, y, graph, None, classes, hints))
                 clean_up.push(scope.pop_all())
             self._state = self._refit(basis.given, Audit(), basis, None)
             # The job's scratch space must last as long as this object.
@@ -192,6 +196,9 @@ class Labeller:
         last = self._state
         before = last.snapshot.given_labels
         given = _without_blanks({**before, **dict(zip(rows, labels.values(), strict=True))})
+        if named := self._knowledge.classes:
+            codes = named.codes_of(given.values(), "teach")
+            given = dict(zip(given, named.names[codes].tolist(), strict=True))
         if given == before:
             return
         audit = last.snapshot.audit.following_renames(before, given)
@@ -208,7 +215,7 @@ class Labeller:
         """
         count = check_integer("n", n, 1)
         snapshot = self.snapshot()
-        if not snapshot.given_labels:
+        if not len(snapshot.classes):
             raise InputError("There is nothing to audit yet: teach some labels first.")
         audit = Audit.draw(
             count, self._n_rows, snapshot.given_labels, snapshot.labels_at, self._random
@@ -226,7 +233,8 @@ class Labeller:
         job = self._job.part(uuid.uuid4().hex)
         try:
             with job.progress.recording():
-                labels = self._encode(job, snapshot.given_labels, 2)
+                is_guided = self._knowledge.classes or self._knowledge.hints
+                labels = self._encode(job, snapshot.given_labels, 0 if is_guided else 2)
                 warn_of_suspicious_classes(labels.classes, labels.counts, self._n_rows)
                 fitted = self._fit_in_full(job, labels)
         finally:
@@ -276,7 +284,7 @@ class Labeller:
 
     @property
     def classes_(self) -> np.ndarray:
-        """The classes of the labels so far, sorted."""
+        """The classes that rows can get so far, sorted."""
         return self.snapshot().classes
 
     @property
@@ -342,17 +350,22 @@ class Labeller:
             raise
         return _State(job, basis, solved, snapshot)
 
-    def _open(self, X: Data, y: Data, graph: Data) -> _Basis:
+    def _open(self, given: Given) -> _Basis:
         """Read the input, and build its graph."""
-        with prepare_input(X, y, graph, None, self._options, least_classes=0) as (job, data):
+        with prepare_input(given, self._options, least_classes=0) as (job, data):
             self._job = job
             self._source = data.source
             self._n_rows = len(data.rows)
+            encoder = self._options.request.encoder
+            self._knowledge = Knowledge.read(job, data, given.classes, given.hints, encoder)
+            known = self._knowledge.beside(data.labels)
+            if self._knowledge.classes and not len(known.labels.classes):
+                warn(f"{USELESS_NAMES} Guesses will come with the first labels.")
             problem = build_problem(job, data, None, self._options, _EXPECTED_CLASSES)
-            return _Basis(job, data, problem, _by_row(data.labels))
+            return _Basis(job, data, problem, _by_row(known.labels))
 
     def _solve(self, job: Job, basis: _Basis, labels: Labels, start: Round | None) -> Round:
-        return fit_round(job, basis.problem, labels, start)
+        return fit_round(job, basis.problem, self._knowledge.beside(labels), start)
 
     def _snapshot_of(
         self, job: Job, basis: _Basis, solved: Round, given: Mapping[int, object], audit: Audit
@@ -372,6 +385,7 @@ class Labeller:
         return rows_to_label(self._problem, now.labels, now.scores, now.novelty, count, excluded)
 
     def _fit_in_full(self, job: Job, labels: Labels) -> Fitted:
-        result = classify(job, self._problem, labels, PLAN, ClassPrior(), self._options.stopping)
-        data = replace(self._data, labels=labels)
+        check_enough(known := self._knowledge.beside(labels), self._knowledge)
+        result = classify(job, self._problem, known, PLAN, ClassPrior(), self._options.stopping)
+        data = replace(self._data, labels=known.labels)
         return collect_classifier(data, result, PLAN.decision, self._options.out_of_sample)

@@ -5,13 +5,14 @@ from dataclasses import dataclass
 import numpy as np
 
 from scalefme.core.layout import PlacedLabels, place_labels
-from scalefme.data.labels import UNLABELLED, Labels, with_blank
+from scalefme.data.labels import UNLABELLED, with_blank
 from scalefme.data.parameters import Stopping
 from scalefme.engine.job import Job
 from scalefme.engine.tables import Table
 from scalefme.engine.tasks import Blocks, fuse_blocks
 from scalefme.fme.assess.novelty import Novelty, measure_novelty
 from scalefme.fme.fit import classify
+from scalefme.fme.guidance.knowledge import Known
 from scalefme.fme.options import ClassPrior
 from scalefme.fme.plans import Ensemble
 from scalefme.fme.predictors.softmax import Softmax
@@ -72,12 +73,12 @@ def _answers(
     }
 
 
-def fit_round(job: Job, problem: ClassificationProblem, given: Labels, last: Round | None) -> Round:
+def fit_round(job: Job, problem: ClassificationProblem, known: Known, last: Round | None) -> Round:
     """`last` may serve only if labels have been added since, and none changed."""
-    if len(given.classes) < 2:
+    if len((given := known.labels).classes) < 2:
         labels = place_labels(job, problem.layout, given)
-        return Round(labels, measure_novelty(job, problem, labels) if len(given.classes) else None)
+        return Round(labels, measure_novelty(job, problem, labels) if given.counts.any() else None)
     previous = last.result if last and np.array_equal(last.labels.classes, given.classes) else None
     stopping = Stopping(_TOL if problem.n_rows > WHOLE_UP_TO else _SMALL_TOL, 1000)
-    result = classify(job, problem, given, PLAN, ClassPrior(), stopping, previous)
-    return Round(result.training.labels, result.assessment.novelty, result)
+    result = classify(job, problem, known, PLAN, ClassPrior(), stopping, previous)
+    return Round(result.labels, result.assessment.novelty, result)

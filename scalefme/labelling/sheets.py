@@ -41,7 +41,7 @@ def write_sheet(loop: Labeller, count: int, path: str, overwrite: bool) -> int:
         columns[title] = [_one_line(cell) for cell in cells]
     snapshot = loop.snapshot()
     blanks = [""] * len(rows)
-    guesses = snapshot.labels_at(rows) if snapshot.given_labels else blanks
+    guesses = snapshot.labels_at(rows) if len(snapshot.classes) else blanks
     columns["guess"] = [str(guess) for guess in guesses]
     columns["labels"] = blanks
     write_results(path, {name: np.array(cells) for name, cells in columns.items()}, overwrite)

@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from scalefme.data.aliases import Array
 from scalefme.data.columns import Column, as_table, values_at
-from scalefme.data.hints import Array
 from scalefme.labelling.audits import Audit
 from scalefme.labelling.read_only import ReadOnlyMapping
 

@@ -110,12 +110,17 @@ def _default_for(name: str, sample: list[str]) -> Model:
 
 
 def learn_encoding(
-    job: Job, kind: str, name: str, encoder: str | Encoder | None, table: Sharded, folder: str
+    job: Job | None,
+    kind: str,
+    name: str,
+    encoder: str | Encoder | None,
+    table: Sharded,
+    folder: str,
 ) -> Recipe:
     """For the column `name`, which `table` has as its "text"."""
     plan: dict[str, Any] = {}
     sample = _sampled_texts(table) if kind == "text" else []
-    if kind == "images":
+    if job and kind == "images":
         plan = pictures.plan_pictures(
             job.readable_by_workers(_in_tasks(table, _TASK_ROWS[kind])), folder
         )
@@ -170,6 +175,28 @@ def _as_fitted(recipe: Recipe, encoder: str | Encoder | None) -> Model | OwnEnco
     if len(probe) != recipe.width or not np.allclose(probe[:64], recipe.plan["probe"], atol=5e-3):
         raise InputError("The encoder has changed since the fit: it gives other vectors.")
     return own
+
+
+def plain_recipe(encoder: str | Encoder) -> Recipe:
+    """Of texts that the user has put through `encoder` already."""
+    if isinstance(encoder, str) and encoder in (FAST, "tfidf"):
+        raise InputError(f'encoder="{encoder}" cannot place the names of classes among vectors.')
+    return learn_encoding(
+        None, "text", "", encoder, Sharded.of({"text": np.array([""], object)}), ""
+    )
+
+
+def embed_words(
+    recipe: Recipe, encoder: str | Encoder | None, words: list[str]
+) -> np.ndarray | None:
+    """Texts among the features of `recipe`. None for an encoder of pictures that reads no text."""
+    model = _as_fitted(recipe, encoder)
+    if recipe.kind == "text":
+        return _encode({"text": np.array(words, object)}, recipe.plan, model, "", None)["X"]
+    is_default = isinstance(model, Model) and model.name in (PICTURES, FAST_PICTURES)
+    read = None if is_default else getattr(_encoder(model), "read", None)
+    vectors = read and read(words)
+    return None if vectors is None else texts.unit_rows(vectors)
 
 
 def _name_of(cells: np.ndarray, plan: dict, folder: str) -> str:

@@ -34,6 +34,7 @@ class Request:
     encoder: str | Encoder | None = None
     may_change: bool = True  # not beside a graph or parameters that are in the input's units
     non_negative: bool = False  # the method needs such features
+    has_names: bool = False  # of classes, for which the encoder may be meant
 
     @classmethod
     def checked(cls, kind: object, encoder: object, **more: bool) -> Self:

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 
+from scalefme.data.aliases import Data
 from scalefme.data.arrays import in_order
-from scalefme.data.hints import Data
 from scalefme.data.messages import naming
 from scalefme.data.sources import DataSource, is_path
 from scalefme.engine.job import Job, RunOptions
@@ -88,7 +88,11 @@ def prepare(job: Job, source: DataSource, request: Request) -> DataSource:
     with job.progress.step("prepare"):
         recipe = learn_recipe(job, source, request, table := raw_table(job, source))
     kinds = {own.kind for own in recipe.parts or [recipe]} if recipe else set()
-    if request.encoder is not None and not kinds & {"text", "tfidf", "images"}:
+    if (
+        request.encoder is not None
+        and not request.has_names
+        and not kinds & {"text", "tfidf", "images"}
+    ):
         warn("encoder has no effect, since X is neither text nor pictures.")
     if recipe is None:
         return source.unprepared()

@@ -14,7 +14,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from scalefme import __version__
 from scalefme.core.estimator import Estimator
-from scalefme.data.hints import PathLike
+from scalefme.data.aliases import PathLike
 from scalefme.data.labels import UNLABELLED
 from scalefme.extras import require
 from scalefme.io.store.replacing import check_output, replacing
@@ -89,6 +89,8 @@ def _contents(model: Estimator) -> dict[str, object]:
         "chosen": {key: fitted[f"{key}_"] for key in _CHOSEN if f"{key}_" in fitted},
         "accuracy": _finite(fitted.get("loo_accuracy_")),
         "interval": fitted.get("accuracy_interval_"),
+        "hints": fitted.get("hints_", {}),
+        "weights": fitted.get("source_weights_", {}),
         "baselines": fitted.get("baselines_", {}),
         "parameters": model._stored_parameters() | {"verbose": None},
         "decides": decides,

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from sklearn.utils import Tags
 
 from scalefme.core.estimator import Estimator
+from scalefme.data.aliases import Data
 from scalefme.data.columns import Results
-from scalefme.data.hints import Data
 from scalefme.engine.tasks import Blocks
 from scalefme.spd.fit import Geometry
 from scalefme.spd.geometry.metrics import metric_named

@@ -8,8 +8,8 @@ import numpy as np
 from sklearn.base import ClassifierMixin, TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
+from scalefme.data.aliases import Array, Data
 from scalefme.data.columns import Results, as_array
-from scalefme.data.hints import Array, Data
 from scalefme.data.limits import check_neighbors
 from scalefme.spd.base import MatrixEstimator
 from scalefme.spd.fit import fit_class_means, fit_neighbors

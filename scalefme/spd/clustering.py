@@ -7,8 +7,8 @@ import numpy as np
 from sklearn.base import ClusterMixin, TransformerMixin
 
 from scalefme.core.estimator import PerRow
+from scalefme.data.aliases import Array, Data
 from scalefme.data.columns import Results, as_array
-from scalefme.data.hints import Array, Data
 from scalefme.data.parameters import Stopping, check_integer, check_number, draw_seed
 from scalefme.spd.base import MatrixEstimator
 from scalefme.spd.fit import fit_clusters

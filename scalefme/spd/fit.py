@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from scalefme.core.results import Fitted, as_results
-from scalefme.data.hints import Data
+from scalefme.data.aliases import Data
 from scalefme.data.parameters import Stopping, check_integer
 from scalefme.data.sources import DataSource
 from scalefme.engine.job import RunOptions

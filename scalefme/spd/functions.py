@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from scalefme.core.results import as_results
+from scalefme.data.aliases import Array, Data, PathLike
 from scalefme.data.columns import as_array
-from scalefme.data.hints import Array, Data, PathLike
 from scalefme.data.parameters import check_integer, check_number
 from scalefme.data.sources import DataSource, is_path
 from scalefme.engine.execution import map_reduce

@@ -6,8 +6,8 @@ from typing import Self
 from sklearn.base import TransformerMixin
 
 from scalefme.core.estimator import PerRow
+from scalefme.data.aliases import Array, Data
 from scalefme.data.columns import Results, as_array
-from scalefme.data.hints import Array, Data
 from scalefme.data.limits import check_neighbors
 from scalefme.data.parameters import Stopping, check_choice, check_integer
 from scalefme.errors import InputError

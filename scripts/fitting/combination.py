@@ -23,10 +23,9 @@ from scalefme.fme.plans import Ensemble
 from scalefme.fme.predictors.protocol import LinearPredictor
 from scalefme.fme.rules import row_softmax
 from scalefme.fme.sources.protocol import SourceScores, fit_sources
-from scalefme.fme.training.context import start_training
 from scalefme.fme.training.methods import Flexible
 from scripts import suite
-from scripts.fitting.problems import OPTIONS, label_sets, opened, whole
+from scripts.fitting.problems import label_sets, opened, training_of, whole
 
 _MOST_ROWS = 1500
 _NOISE_EVERY = 6
@@ -141,7 +140,7 @@ def observe(name):
     with opened(X, name in suite.FITTED_TABLES) as (problem, encode):
         for number, y in enumerate(label_sets(name, truth)):
             job, labels = encode(y)
-            training = start_training(job, problem, labels, None, OPTIONS.stopping, {})
+            training = training_of(job, problem, labels)
             noise = (_Noise(),) * (number % _NOISE_EVERY == _NOISE_EVERY - 1)
             scores = fit_sources(training, Ensemble(Flexible(None, None, None), noise).sources())
             seen.append(observe_fit(training, list(scores.values()), truth))

@@ -7,8 +7,10 @@ from dataclasses import replace
 import numpy as np
 
 from scalefme import FME
+from scalefme.core.layout import place_labels
 from scalefme.engine.execution import compute
-from scalefme.fme.fit import build_problem, prepare_input
+from scalefme.fme.fit import Given, build_problem, prepare_input
+from scalefme.fme.training.context import start_training
 from scalefme.io.opening import open_labels
 from scripts import labellings, suite
 from scripts.datasets import draw_labels
@@ -42,7 +44,7 @@ def opened(X, is_table=False):
     """Yield the problem, and a function that gives a job and the labels for a y."""
     with (
         warnings.catch_warnings(action="ignore"),
-        prepare_input(X, {}, None, None, OPTIONS, least_classes=0) as (job, data),
+        prepare_input(Given(X, {}), OPTIONS, least_classes=0) as (job, data),
     ):
 
         def encode(y):
@@ -50,3 +52,8 @@ def opened(X, is_table=False):
 
         problem = build_problem(job, data, None, OPTIONS, 10)
         yield replace(problem, is_table=is_table, is_prepared=is_table), encode
+
+
+def training_of(job, problem, labels):
+    placed = place_labels(job, problem.layout, labels)
+    return start_training(job, problem, placed, None, OPTIONS.stopping, {}, ())

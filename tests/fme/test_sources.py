@@ -15,7 +15,6 @@ from scalefme.fme.combine.ensemble import combine_sources
 from scalefme.fme.plans import Ensemble
 from scalefme.fme.predictors.protocol import Predictor
 from scalefme.fme.sources.protocol import SourceScores, fit_sources
-from scalefme.fme.training.context import start_training
 from scalefme.fme.training.methods import Flexible
 from scripts.datasets import accuracy, draw_labels
 from scripts.fitting import combination, problems
@@ -177,7 +176,7 @@ def test_the_script_that_fits_the_constants_computes_what_a_fit_does():
     y = np.where(np.arange(300) < 30, truth, -1)
     with problems.opened(X) as (problem, encode):
         job, labels = encode(y)
-        training = start_training(job, problem, labels, None, problems.OPTIONS.stopping, {})
+        training = problems.training_of(job, problem, labels)
         scores = fit_sources(training, Ensemble(Flexible(None, None, None)).sources())
         seen = combination.observe_fit(training, list(scores.values()), truth)
         expected = problems.whole(combine_sources(training, scores).rows)

@@ -9,7 +9,13 @@ import click
 from click.core import ParameterSource
 
 import scalefme
-from scalefme.cli.data_options import DataArgument, data_argument, labels_option
+from scalefme.cli.data_options import (
+    DataArgument,
+    data_argument,
+    knowledge_of,
+    knowledge_options,
+    labels_option,
+)
 from scalefme.cli.flags import flags_of
 from scalefme.cli.paths import check_paths, output_option, overwrite_option
 from scalefme.cli.running import Run, cluster_options
@@ -77,6 +83,7 @@ def _summary(model: Any) -> dict[str, Any]:
         summary["advice"] = fitted["advice"]
         summary["source_weights"] = fitted["source_weights"]
         summary["baselines"] = _finite(fitted["baselines"])
+        summary["hints"] = {name: _finite(own) for name, own in fitted["hints"].items()}
     return summary | {"n_rows": model._per_row["embedding"].shape[0], "seconds": model._seconds}
 
 
@@ -84,6 +91,14 @@ def _account(summary: dict[str, Any]) -> str:
     """How good a classifier's labels are, and what would make that surer."""
     low, high = summary["accuracy_interval"]
     lines = [f"Likely {low:.0%} to {high:.0%} of the unlabelled rows are right (a 90% interval)."]
+    if high - low == 1:
+        lines.clear()
+    for name, own in summary["hints"].items():
+        accuracy = f", about {own['accuracy']:.0%} of them right" if "accuracy" in own else ""
+        lines.append(
+            f"{name}: hints on {own['coverage']:.0%} of the rows{accuracy}. The fit agrees with "
+            f"{own['agreement']:.0%}."
+        )
     if "loo_accuracy" in summary:
         others = ", ".join(f"{name} {share:.0%}" for name, share in summary["baselines"].items())
         lines.append(f"Leave-one-out accuracy {summary['loo_accuracy']:.1%}; {others}.")
@@ -101,6 +116,7 @@ def fit_command(name: str) -> click.Command:
     @output_option
     @overwrite_option
     @labels_option
+    @(knowledge_options if name == "FME" else lambda command: command)
     @click.option(
         "--graph",
         metavar="PATH",
@@ -115,6 +131,8 @@ def fit_command(name: str) -> click.Command:
         overwrite: bool,
         labels: tuple[str, ...],
         graph: str | None,
+        classes: str | None = None,
+        hints: tuple[str, ...] = (),
         **parameters: Any,
     ) -> dict:
         if labels and name in _UNSUPERVISED:
@@ -128,12 +146,14 @@ def fit_command(name: str) -> click.Command:
                 "A fit is saved as zarr. Then run `scalefme export` or `report` on that."
             )
         entry, graph = (graph, None) if graph and graph.startswith("obsp/") else (None, graph)
-        check_paths(run.workdir, output, overwrite, data.path, *labels, graph)
+        check_paths(run.workdir, output, overwrite, data.path, *labels, graph, classes, *hints)
         dataset = data.open(run.quiet, graph=entry)
         with run.started(output):
             y = LabelFiles(labels) if labels else None
             inputs = (dataset, y, graph) if takes_graph else (dataset, y)
-            model = kind(**parameters, **run.parameters).fit(*inputs)
+            model = kind(**parameters, **run.parameters).fit(
+                *inputs, **knowledge_of(classes, hints)
+            )
             model.save(output, overwrite=overwrite)
         summary = _summary(model)
         message = f"Wrote {output}: {name} on {summary['n_rows']:,} rows."

@@ -9,7 +9,13 @@ from typing import Any
 import click
 
 import scalefme
-from scalefme.cli.data_options import DataArgument, data_argument, labels_option
+from scalefme.cli.data_options import (
+    DataArgument,
+    data_argument,
+    knowledge_of,
+    knowledge_options,
+    labels_option,
+)
 from scalefme.cli.failures import with_flags
 from scalefme.cli.flags import flags_of
 from scalefme.cli.paths import check_paths, output_option, overwrite_option
@@ -25,6 +31,7 @@ def suggest_command() -> click.Command:
     @click.command(params=flags_of(scalefme.Labeller))
     @data_argument
     @labels_option
+    @knowledge_options
     @click.option(
         "-n",
         "count",
@@ -41,6 +48,8 @@ def suggest_command() -> click.Command:
         run: Run,
         data: DataArgument,
         labels: tuple[str, ...],
+        classes: str | None,
+        hints: tuple[str, ...],
         count: int,
         output: str,
         overwrite: bool,
@@ -54,12 +63,13 @@ def suggest_command() -> click.Command:
         if not output.lower().endswith((".csv", ".tsv", ".xlsx")):
             raise InputError(f"The sheet must end in .csv, .tsv or .xlsx; got {output}.")
         present = tuple(filter(exists, labels))
-        check_paths(run.workdir, output, overwrite, data.path, graph, *present)
+        check_paths(run.workdir, output, overwrite, data.path, graph, classes, *hints, *present)
         for path in (path for path in labels if path not in present):
             click.echo(f"{path} does not exist yet, and so gives no labels.", err=True)
         dataset = data.open(run.quiet)
         y = LabelFiles(present) if labels else None
         with run.started(output, by_workers=False):
+            parameters |= knowledge_of(classes, hints)
             loop = scalefme.Labeller(dataset, y, graph, **parameters, **run.parameters)
             written = write_sheet(loop, count, output, overwrite)
         message = (
@@ -112,6 +122,7 @@ def label_command() -> click.Command:
         "--port", type=click.IntRange(0, 65535), default=0, help="By default, a free one."
     )
     @click.option("--no-browser", is_flag=True, help="Only print the address.")
+    @knowledge_options
     @_graph_option
     @cluster_options
     def label(
@@ -122,6 +133,8 @@ def label_command() -> click.Command:
         shape: tuple | None,
         port: int,
         no_browser: bool,
+        classes: str | None,
+        hints: tuple[str, ...],
         graph: str | None,
         **parameters: Any,
     ) -> dict:
@@ -136,7 +149,8 @@ def label_command() -> click.Command:
 
         labels = labels or ("labels.csv" if data.path else "digits-labels.csv")
         output = output or f"{os.path.splitext(labels)[0]}-model.zarr"
-        check_paths(run.workdir, output, True, data.path, graph)
+        check_paths(run.workdir, output, True, data.path, graph, classes, *hints)
+        parameters |= knowledge_of(classes, hints)
         if data.path and os.path.realpath(labels) == os.path.realpath(data.path):
             raise InputError("--labels must be another file than DATA.")
         dataset = data.open(run.quiet) if data.path else _digits()

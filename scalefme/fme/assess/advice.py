@@ -111,11 +111,28 @@ def _of_the_width(training: Training, indicators: Indicators, width: float) -> I
         yield "The labels cannot tell the accuracy more closely. Label some more rows at random."
 
 
+def _of_unlabelled_classes(training: Training) -> str:
+    """The other signs would take the rows that stand in for those classes for labels."""
+    sample, classes = training.sample, training.labels.classes
+    if len(training.seeds) == len(classes):
+        return (
+            "With no trusted label, the accuracy is not known. An audit of random rows measures "
+            "it: run `scalefme audit RESULT -o audit.csv`, or call model.audit."
+        )
+    names = classes[sample.label_codes[np.isin(sample.rows[sample.labelled], training.seeds)]]
+    return (
+        f"No label tells how well {listed(names.tolist())} are found, which widens the interval. "
+        "Label some rows of those, or run an audit."
+    )
+
+
 def advise(
     training: Training, combined: Combined, indicators: Indicators, accuracy: Accuracy
 ) -> list[str]:
     """The gravest come first. Those that cast doubt on the labels themselves are also warnings."""
     sample = training.sample
+    if len(training.seeds):
+        return [_of_unlabelled_classes(training)]
     grave = [
         *_of_distant_rows(training, combined.n_unreached, indicators.bias),
         *_of_collapsed_classes(training.labels, indicators.sizes),

@@ -45,7 +45,7 @@ def suspect_rows(training: Training, combined: Combined) -> Table:
         numbers = training.problem.layout.row_numbers
         halo = M.halo(combined.rows)
         more = concatenate(gather(_outvoted, M.parts, combined.rows, halo, labels.codes, numbers))
-        more = take(more, ~np.isin(more["rows"], tested))
+        more = take(more, ~np.isin(more["rows"], [*tested, *training.seeds]))
         more["places"] = _places(more.pop("margins"))
         found = concatenate([found, more])
     return take(found, np.lexsort((found["rows"], found["places"])))

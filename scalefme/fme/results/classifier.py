@@ -1,11 +1,13 @@
 """A classifier's results: its attributes, its model, and the notes for its report."""
 
+import operator
 from dataclasses import dataclass, replace
 from typing import cast
 
 import numpy as np
 
 from scalefme.core.inputs import Input
+from scalefme.core.layout import PlacedLabels
 from scalefme.core.results import Fitted, State
 from scalefme.data.columns import as_table
 from scalefme.data.items import captions_at
@@ -15,6 +17,8 @@ from scalefme.fme.assess.assessment import Assessment
 from scalefme.fme.assess.suggestions import REPORTED_ROWS, rows_to_label
 from scalefme.fme.assess.suspects import confusions
 from scalefme.fme.combine.result import Combined
+from scalefme.fme.guidance.decision import account_for_hints
+from scalefme.fme.guidance.guidance import Guidance
 from scalefme.fme.predictors.models import ClassifierModel, EmbeddingModel
 from scalefme.fme.predictors.neighbors import GraphExtension
 from scalefme.fme.predictors.protocol import Scorer
@@ -25,7 +29,7 @@ from scalefme.fme.results.embedding import collect_embedding
 from scalefme.fme.sources.manifold import ManifoldScores
 from scalefme.fme.sources.protocol import SourceScores
 from scalefme.fme.training.context import Training
-from scalefme.prepare.markers import class_marks
+from scalefme.prepare.classes.marks import class_marks
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,6 +40,12 @@ class Classification:
     scores: dict[str, SourceScores]
     combined: Combined
     assessment: Assessment
+    guidance: Guidance | None
+
+    @property
+    def labels(self) -> PlacedLabels:
+        """Those that a person gave."""
+        return self.guidance.trusted if self.guidance else self.training.labels
 
 
 def _reported_embedding(result: Classification) -> Solution:
@@ -102,7 +112,7 @@ def _report_notes(data: Input, result: Classification) -> State:
     training = result.training
     rows = rows_to_label(
         training.problem,
-        training.labels,
+        result.labels,
         result.combined.rows,
         result.assessment.novelty,
         REPORTED_ROWS,
@@ -132,8 +142,14 @@ def collect_classifier(
         label_rows, assessment.softmax, classes, combined.rows, combined.reached, True
     )
     rows = fuse_blocks(_with_novelty, rows, assessment.novelty.values)
+    hints: dict[str, dict[str, float]] = {}
+    if result.guidance and result.guidance.hints:
+        account = account_for_hints(
+            result.guidance, combined.rows, assessment.softmax, len(data.rows)
+        )
+        hints, rows = account.sources, fuse_blocks(operator.or_, rows, account.columns)
     fitted = collect_embedding(
-        job, data, training.problem, training.labels, solution, out_of_sample, rows
+        job, data, training.problem, result.labels, solution, out_of_sample, rows
     )
     with job.progress.step("results"):
         embedding = cast(EmbeddingModel, fitted.model).embedding
@@ -142,7 +158,7 @@ def collect_classifier(
         notes["marks"] = class_marks(
             data.source, as_table(fitted.per_row["labels"], "labels"), classes
         )
-    attributes = {**fitted.attributes, **_attributes(result)}
+    attributes = {**fitted.attributes, **_attributes(result), "hints_": hints}
     if columns := training.problem.columns:
         attributes["coef_"] = columns.widen(cast(np.ndarray, attributes["coef_"]))
     return replace(fitted, attributes=attributes, notes=fitted.notes | notes, model=model)

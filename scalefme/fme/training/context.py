@@ -7,9 +7,9 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from scalefme.core.layout import PlacedLabels, place_labels
+from scalefme.core.layout import PlacedLabels
 from scalefme.core.storable import share
-from scalefme.data.labels import UNLABELLED, Labels
+from scalefme.data.labels import UNLABELLED
 from scalefme.data.parameters import Stopping
 from scalefme.data.partitions import matrices
 from scalefme.data.sources import DataSource
@@ -88,6 +88,7 @@ class Training:
     prior: np.ndarray | None  # the same, if the user gave them
     stopping: Stopping
     starts: Mapping[str, Blocks]  # each source's scores under nearly the same labels, if known
+    seeds: np.ndarray  # the rows among the `labels` that only stand in for a class without any
     _results: dict[tuple, Any] = field(default_factory=dict, init=False)
 
     @cached_property
@@ -130,19 +131,23 @@ def compact_sample(training: Training) -> Table:
 def start_training(
     job: Job,
     problem: ClassificationProblem,
-    given: Labels,
+    labels: PlacedLabels,
     prior: np.ndarray | None,
     stopping: Stopping,
     starts: Mapping[str, Blocks],
+    seeds: np.ndarray,
 ) -> Training:
-    """Put the labels in the graph's order, draw the sample, and estimate the classes' shares."""
-    labels = place_labels(job, problem.layout, given)
+    """Draw the sample, and estimate the classes' shares."""
     sample = draw_sample(problem, labels)
     typical = find_typical(problem, labels)
     counts = sample.distinct_counts(labels.counts)
     shares = likely_shares(counts) if prior is None else prior
-    if prior is None and np.ptp(shares) > 1e-9:
+    if prior is None and len(seeds):  # whose count says nothing of their classes' sizes
+        shares = np.full(len(counts), 1 / len(counts))
+    elif prior is None and np.ptp(shares) > 1e-9:
         labelled = compact_labels(problem, labels, _MOST_LABELS)
         unlabelled = typical.sample(problem.compact.rows)
         shares = expected_shares(counts, labelled["rows"], labelled["codes"], unlabelled)
-    return Training(job, problem, labels, sample, typical, counts, shares, prior, stopping, starts)
+    return Training(
+        job, problem, labels, sample, typical, counts, shares, prior, stopping, starts, seeds
+    )

@@ -11,9 +11,9 @@ import fsspec
 import numpy as np
 from scipy import sparse
 
+from scalefme.data.aliases import PathLike
 from scalefme.data.arrays import made_unique, open_array
 from scalefme.data.columns import Column, column_of
-from scalefme.data.hints import PathLike
 from scalefme.data.labels import check_blanks, plain_labels
 from scalefme.data.messages import listed
 from scalefme.data.sources import DataSource, Raw, is_instance, source_of

@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
+from scalefme.data.aliases import PathLike
 from scalefme.data.arrays import open_array
 from scalefme.data.columns import Column, column_of
-from scalefme.data.hints import PathLike
 from scalefme.data.labels import without_labels
 from scalefme.data.messages import listed, naming
 from scalefme.data.sources import DataSource, Raw, is_instance, is_path, source_of

@@ -2,7 +2,7 @@
 
 import re
 
-from scalefme.data.hints import PathLike
+from scalefme.data.aliases import PathLike
 from scalefme.errors import InputError
 from scalefme.io.store.replacing import locate
 

@@ -15,8 +15,8 @@ import numpy as np
 from numpy.lib import format as npy
 from scipy import sparse
 
+from scalefme.data.aliases import PathLike
 from scalefme.data.columns import Column, column_of
-from scalefme.data.hints import PathLike
 from scalefme.data.sources import DataSource, source_of
 from scalefme.engine.resources import Resources
 from scalefme.engine.shards import Shard, Sharded

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from scalefme.data.hints import PathLike
+from scalefme.data.aliases import PathLike
 from scalefme.data.messages import listed
 from scalefme.errors import InputError
 from scalefme.schema.texts import folded

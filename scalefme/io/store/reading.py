@@ -13,8 +13,8 @@ from zarr.core.sync import sync
 from zarr.errors import NodeNotFoundError
 from zarr.storage import FsspecStore, LocalStore, MemoryStore
 
+from scalefme.data.aliases import PathLike
 from scalefme.data.columns import Column
-from scalefme.data.hints import PathLike
 from scalefme.engine.resources import Resources
 from scalefme.engine.shards import Shard, Sharded
 from scalefme.engine.storage.filesystems import absolute_url

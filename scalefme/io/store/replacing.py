@@ -9,7 +9,7 @@ from typing import Any
 
 from fsspec import AbstractFileSystem
 
-from scalefme.data.hints import PathLike
+from scalefme.data.aliases import PathLike
 from scalefme.engine.storage.filesystems import (
     absolute_url,
     check_writable_name,

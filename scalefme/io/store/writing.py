@@ -10,8 +10,8 @@ import numpy as np
 import zarr
 from zarr.codecs import Crc32cCodec, ZstdCodec
 
+from scalefme.data.aliases import PathLike
 from scalefme.data.columns import Column, as_table, is_sparse
-from scalefme.data.hints import PathLike
 from scalefme.engine.shards import Mapped, Sharded
 from scalefme.engine.shuffle import for_each_shard
 from scalefme.engine.tables import Matrix, Table, n_bytes

@@ -32,3 +32,10 @@ class OwnEncoder:
                 f"gave {vectors.dtype} of shape {vectors.shape}."
             )
         return vectors
+
+    def read(self, texts: list[str]) -> np.ndarray | None:
+        """Texts through an encoder of pictures, if it takes those too."""
+        try:
+            return self(texts)
+        except (AttributeError, TypeError, ValueError):
+            return None

@@ -88,6 +88,10 @@ class SentenceTransformer:
         with inference():
             return self._model.encode(inputs, show_progress_bar=False)
 
+    def read(self, texts: list[str]) -> np.ndarray | None:
+        """Texts among the vectors of pictures, if the model has a side for them."""
+        return self(texts) if "text" in self._model.modalities else None
+
 
 class TransformersPictures:
     def __init__(self, model: Model) -> None:
@@ -97,6 +101,7 @@ class TransformersPictures:
             network, report = models.AutoModel.from_pretrained(
                 model.name, output_loading_info=True, **options
             )
+        self._source = model
         self._model = network.eval().to(device())
         # A classifier's checkpoint has no pooler, and the library then makes one at random.
         self._has_pooler = not any("pooler" in name for name in report["missing_keys"])
@@ -117,6 +122,21 @@ class TransformersPictures:
                 tokens = states.last_hidden_state
                 pooled = tokens[:, 0] if tokens.ndim == 3 else tokens.mean((2, 3))
             return pooled.flatten(1).float().cpu().numpy()
+
+    def read(self, texts: list[str]) -> np.ndarray | None:
+        """Texts among the vectors of pictures, if the model has a side for them."""
+        if not hasattr(self._model, "get_text_features"):
+            return None
+        with _loading(model := self._source) as options:
+            kind = library("transformers", model).AutoTokenizer
+            tokenizer = kind.from_pretrained(model.name, **options)
+        length = self._model.config.text_config.max_position_embeddings
+        with inference():
+            tokens = tokenizer(
+                texts, padding="max_length", truncation=True, max_length=length, return_tensors="pt"
+            )
+            states = self._model.get_text_features(**tokens.to(self._model.device))
+            return getattr(states, "pooler_output", states).float().cpu().numpy()
 
 
 class TimmPictures:

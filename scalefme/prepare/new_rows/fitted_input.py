@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
+from scalefme.data.aliases import Data
 from scalefme.data.arrays import column_names, in_order
-from scalefme.data.hints import Data
 from scalefme.data.messages import listed, naming
 from scalefme.data.sources import DataSource, Rows
 from scalefme.engine.job import Job

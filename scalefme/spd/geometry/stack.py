@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from scalefme.core.results import State
-from scalefme.data.hints import Data
+from scalefme.data.aliases import Data
 from scalefme.data.parameters import check_number
 from scalefme.data.partitions import load_partitions, matrices, partition_rows
 from scalefme.data.sources import DataSource, Rows

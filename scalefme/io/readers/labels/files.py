@@ -64,13 +64,32 @@ def _repeats(cells: list[str]) -> bool:
     return len(set(cells)) < len(cells)
 
 
-def label_columns(file: TableFile, source: DataSource) -> LabelColumns:
-    """Where the ids and a person's labels are. An export's column label holds guesses."""
+def hint_columns(path: str, source: DataSource) -> list[str | None]:
+    """The names of a file's columns of hints, or one None if it is laid out as labels are."""
+    file = open_label_table(path, source)
+    names = [field.name for field in file.fields]
+    ids, labels = _named(names, source.origin, []) if file.named else (None, None)
+    if {"label", "confidence"} <= set(plain := list(map(folded, names))):
+        return [names[plain.index("label")]]  # an export's guesses
+    if ids is None or labels is not None or bookkeeping(file.fields):
+        return [None]
+    others = [at for at in range(len(names)) if at != ids and names[at]]
+    carried = carried_columns(file, others, source)
+    return [names[at] for at in others if at not in carried] or [None]
+
+
+def label_columns(file: TableFile, source: DataSource, column: str | None = None) -> LabelColumns:
+    """Where the ids and a person's labels are, unless those are the `column` of that name.
+
+    An export's column label holds guesses.
+    """
     path = file.path
     origin = source.origin
     names = [field.name for field in file.fields]
     plain = list(map(folded, names))
-    if {"label", "given_label"} <= set(plain):
+    if column is not None:
+        origin = origin | {"labels": column}
+    elif {"label", "given_label"} <= set(plain):
         warn(
             f"{path} is an export: labels are read from given_label, since label holds predictions."
         )
@@ -137,14 +156,18 @@ def _entries(file: TableFile, columns: LabelColumns) -> Entries:
 
 
 def read_label_file(
-    path: str, source: DataSource, corrects: bool = False, by_content: bool = True
+    path: str,
+    source: DataSource,
+    corrects: bool = False,
+    by_content: bool = True,
+    column: str | None = None,
 ) -> dict[str, Any]:
     """The labels by the data's ids. In a file that `corrects` others, -1 takes a label back.
 
     With `by_content`, another tool's rows are found by their text where its ids are its own.
     """
     file = open_label_table(path, source)
-    columns = label_columns(file, source)
+    columns = label_columns(file, source, column)
     entries = _entries(file, columns)
     has_gaps = source.shape[0] > len(entries.rows) and not corrects
     if has_gaps and "-1" in entries.labels and "-1" not in source.unlabelled:
