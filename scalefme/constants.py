@@ -121,4 +121,8 @@ UNTESTED_ACCURACY = 0.65  # only for the confidence of rows whose class has no l
 
 # Choosing rows to label: accuracy on the suite's fitted half, from no labels.
 MOST_DOUBT_POWER = 2
-APART_FROM = 3  # in novelty
+APART_FROM = 3  # times the typical distance from the nearest label
+
+# Novelty: the area under the ROC curve for a class without labels, on the suite's fitted half.
+NOVELTY_LEAK = 0.4  # the chance that a step ends a walk, over the share of labelled rows
+NOVELTY_LABEL_WEIGHT, NOVELTY_POWER = 10.0, 0.45

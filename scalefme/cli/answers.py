@@ -32,7 +32,15 @@ _OPTIONS = [
     click.option("--keep-columns", is_flag=True, help="Add the input's own columns."),
 ]
 _COLUMNS = ["ids", "labels", "confidence", "second_label", "second_confidence", "given", "novelty"]
-_COLUMNS += ["suspect", "suggested_label", "disagrees_with_hint", "probabilities", "embedding"]
+_COLUMNS += [
+    "novel",
+    "accepted",
+    "suspect",
+    "suggested_label",
+    "disagrees_with_hint",
+    "probabilities",
+    "embedding",
+]
 
 
 class Answers(NamedTuple):

@@ -8,7 +8,7 @@ from functools import partial
 import click
 
 import scalefme
-from scalefme.cli.commands import fitting, labelling, new_rows, results
+from scalefme.cli.commands import auditing, fitting, labelling, new_rows, results
 from scalefme.cli.failures import BAD_INPUT, STOPPED, ClusterFailure, exit_status, with_flags
 from scalefme.cli.flags import LazyGroup
 from scalefme.cli.forking import start_fork_server
@@ -52,6 +52,8 @@ fit = LazyGroup(
         fitting.demo,
         fit,
         fitting.convert,
+        auditing.audit,
+        auditing.certify,
         results.export,
         results.report,
         new_rows.predict,

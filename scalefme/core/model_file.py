@@ -13,7 +13,8 @@ import scalefme
 from scalefme.core.storable import Outline, flatten, is_array
 from scalefme.data.aliases import PathLike
 from scalefme.data.columns import Column
-from scalefme.errors import InputError
+from scalefme.engine.storage.filesystems import absolute_url, writing_to
+from scalefme.errors import InputError, StorageError
 from scalefme.prepare.recipe import UNPREPARED
 
 
@@ -108,3 +109,28 @@ def load_model(path: PathLike) -> Any:
     estimator._model = tree and Outline(tree).filled(groups["model"])
     estimator._upgrade(description["format"])
     return estimator
+
+
+def keep_note(path: PathLike, loaded: dict[str, Any], name: str, note: object) -> None:
+    """Add to the notes of a stored model, unless they are no longer those that were `loaded`."""
+    import zarr
+
+    from scalefme.io.store.reading import open_ours
+    from scalefme.io.store.replacing import ATTRIBUTE
+
+    group, description = open_ours(path, "model")
+    if description["notes"] != loaded:
+        raise StorageError(f"{path} was changed by another command meanwhile: run this one again.")
+    with writing_to(path, "The audit is kept with the result, which must be writable."):
+        root = zarr.open_group(
+            absolute_url(path), mode="r+", zarr_format=group.metadata.zarr_format
+        )
+        description["notes"] = loaded | {name: note}
+        root.attrs[ATTRIBUTE] = description
+
+
+def stored_notes(path: PathLike) -> dict[str, Any]:
+    """As the file has them, before any migration."""
+    from scalefme.io.store.reading import open_ours
+
+    return open_ours(path, "model")[1]["notes"]

@@ -35,7 +35,7 @@ class Labels:
     fingerprint: str
 
 
-def _is_blank(value: object) -> bool:
+def is_blank(value: object) -> bool:
     if value is None or is_instance(value, "pandas.api.typing", "NAType"):
         return True
     if isinstance(value, str):
@@ -44,7 +44,7 @@ def _is_blank(value: object) -> bool:
 
 
 def _unbox(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    given = np.array([not _is_blank(value) for value in values], dtype=bool)
+    given = np.array([not is_blank(value) for value in values], dtype=bool)
     labels = values[given].tolist()
     if not any(all(isinstance(v, kind) for v in labels) for kind in (str, numbers.Real)):
         kinds = sorted({type(value).__name__ for value in labels})
@@ -60,7 +60,7 @@ def plain_labels(values: np.ndarray) -> Table:
         values[given] = labels
     elif values.dtype.kind in "US":
         values = values.astype(str)
-        given = ~np.isin(values, [text for text in set(values.tolist()) if _is_blank(text)])
+        given = ~np.isin(values, [text for text in set(values.tolist()) if is_blank(text)])
     elif values.dtype.kind in "biuf":
         given = (values != UNLABELLED) & (values == values)
     else:

@@ -1,6 +1,6 @@
 """FME, and the classifiers that are its special cases."""
 
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Self
@@ -10,6 +10,9 @@ from scipy import sparse
 from sklearn.base import ClassifierMixin
 from sklearn.utils.validation import check_is_fitted
 
+from scalefme.auditing.judges import OneClass
+from scalefme.auditing.population import Judge
+from scalefme.core.audited import Audited
 from scalefme.core.estimator import PerRow
 from scalefme.data.aliases import Array, Data
 from scalefme.data.columns import Results, as_array
@@ -24,13 +27,15 @@ from scalefme.fme.fit import Given, fit_classifier
 from scalefme.fme.options import ClassPrior
 from scalefme.fme.plans import Ensemble, OneSetting, Plan
 from scalefme.fme.predictors.models import ClassifierModel
+from scalefme.fme.predictors.novelty import Remoteness
 from scalefme.fme.sources.protocol import ScoreSource
 from scalefme.fme.training.methods import Consistency, Flexible, Harmonic, LeastSquares, Method
+from scalefme.fme.watching import Watch, watch
 from scalefme.io.opening import open_batches
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
-class _Classifier(ClassifierMixin, ManifoldEstimator, ABC):
+class _Classifier(ClassifierMixin, Audited, ManifoldEstimator):
     decision: str = "auto"
     class_prior: Sequence[float] | Mapping | None = None
 
@@ -58,6 +63,9 @@ class _Classifier(ClassifierMixin, ManifoldEstimator, ABC):
         plan = self._plan()
         prior = ClassPrior.checked(self.class_prior, plan.decision)
         return self._adopt(fit_classifier(given, plan, prior, self._options()))
+
+    def _judge(self) -> Judge:
+        return OneClass(self.classes_)
 
     def _features(self, job: Job, source: DataSource, check: bool) -> Rows:
         rows = super()._features(job, source, check)
@@ -115,6 +123,21 @@ class _Classifier(ClassifierMixin, ManifoldEstimator, ABC):
         """How far new rows lie from every label, on the scale of `novelty_`."""
         results = self._apply(self._open_new(X), self._model.measure_novelty, check=False)
         return as_array(results["novelty"])
+
+    def _watch(self, results: Results) -> Watch | None:
+        if "predicted" not in self._notes or not isinstance(
+            novelty := self._model.novelty, Remoteness
+        ):
+            return None
+        certificate = self._notes.get("audit", {}).get("certificate")
+        counts = np.array(self._notes["predicted"])
+        return watch(results, self.classes_, counts, novelty.alarm, certificate)
+
+    def watch(self, X: Data) -> Watch:
+        """Predict new rows, mark the novel and the accepted ones, and compare all with the fit."""
+        if (found := self._watch(self._predictions(X))) is None:
+            raise InputError("This model was stored without what watch needs: fit it again.")
+        return found
 
     def score(self, X: Data, y: Data = None, sample_weight: Data = None) -> float:
         """The accuracy of `predict` on the rows that y labels."""
@@ -177,8 +200,8 @@ class FME(_Classifier):
     labels_, transduction_, confidence_ : arrays of shape (n,)
         Each fitted row's class, and its probability. Per-row results are lazy for out-of-core X.
     novelty_ : array of shape (n,)
-        Each row's distance from the labels, where a typical row has 1. It is high for rows of a
-        class that has no label.
+        How far each row lies from the labels, where a typical row has 1. It is high for rows of
+        a class that has no label.
     embedding_, residual_ : arrays of shape (n, classes)
         F, and F - XW - b.
     coef_ : array of shape (classes, d)

@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from scalefme.auditing.audit import Audit
 from scalefme.core.inputs import Input, weigh_blocks
 from scalefme.core.layout import restore_order
 from scalefme.core.results import Fitted
@@ -35,7 +36,6 @@ from scalefme.fme.guidance.knowledge import USELESS_NAMES, Knowledge, check_enou
 from scalefme.fme.options import ClassPrior
 from scalefme.fme.results.classifier import collect_classifier
 from scalefme.fme.training.context import ClassificationProblem
-from scalefme.labelling.audits import Audit
 from scalefme.labelling.rounds import PLAN, Round, fit_round
 from scalefme.labelling.snapshot import Snapshot
 from scalefme.prepare.encoders.objects import Encoder
@@ -211,17 +211,15 @@ class Labeller:
         """Return the ids of `n` random rows that have no label yet. Teach them, for `accuracy_`.
 
         Each of them that you leave without a label widens `accuracy_interval_`. A new audit
-        replaces the last.
+        replaces the last. `snapshot().audit.certify()` speaks of the labels as they are now.
         """
         count = check_integer("n", n, 1)
         snapshot = self.snapshot()
         if not len(snapshot.classes):
             raise InputError("There is nothing to audit yet: teach some labels first.")
-        audit = Audit.draw(
-            count, self._n_rows, snapshot.given_labels, snapshot.labels_at, self._random
-        )
+        audit = Audit.draw(snapshot.population(), count, int(self._random.integers(2**32)))
         self._state = replace(self._state, snapshot=replace(snapshot, audit=audit))
-        return self.ids(list(audit.predictions))
+        return self.ids(audit.rows)
 
     def fit(self, *, audit: Audit | None = None) -> FME:
         """Return an ordinary fitted `FME`, on the labels so far.

@@ -67,6 +67,7 @@ def _answers(
     return {
         "labels": names[np.where(is_given, codes, guesses[:, 0])],
         "confidence": np.where(is_given, 1.0, probabilities[:, 0]),
+        "given": is_given,
         "novelty": novelty,
         "guesses": guesses.astype(np.int16),
         "guess_probabilities": probabilities.astype(np.float32),

@@ -5,10 +5,12 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from scalefme.auditing.audit import Audit
+from scalefme.auditing.judges import OneClass
+from scalefme.auditing.population import Population
+from scalefme.auditing.read_only import ReadOnlyMapping
 from scalefme.data.aliases import Array
 from scalefme.data.columns import Column, as_table, values_at
-from scalefme.labelling.audits import Audit
-from scalefme.labelling.read_only import ReadOnlyMapping
 
 
 def _read_only(array: np.ndarray) -> np.ndarray:
@@ -85,6 +87,10 @@ class Snapshot:
     def accuracy_interval(self) -> tuple[float, float]:
         """The audit's interval if the audit has an answer, and otherwise the estimated one."""
         return self.audit.interval or self.estimated_interval
+
+    def population(self) -> Population:
+        """The unlabelled rows with these predictions, for an audit to draw from."""
+        return Population(dict(self._per_row), OneClass(self.classes))
 
     def labels_at(self, rows: Sequence[int]) -> list:
         """Return the classes of a few rows. Out of core, only their shards are read."""

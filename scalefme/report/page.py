@@ -74,6 +74,7 @@ def _contents(model: Estimator) -> dict[str, object]:
     decides = "confidence" in model._per_row
     graph = model._notes.get("graph") or {}
     islands = np.array(graph.get("islands", []), np.int64).reshape(-1, 2)
+    certificate = model._notes.get("audit", {}).get("certificate")
     warned = model._notes.get("warnings", [])
     return {
         "model": model,
@@ -89,6 +90,8 @@ def _contents(model: Estimator) -> dict[str, object]:
         "chosen": {key: fitted[f"{key}_"] for key in _CHOSEN if f"{key}_" in fitted},
         "accuracy": _finite(fitted.get("loo_accuracy_")),
         "interval": fitted.get("accuracy_interval_"),
+        "certificate": certificate,
+        "certified": certificate and _picture(plots.plot_precision, model, 5, 3.2),
         "hints": fitted.get("hints_", {}),
         "weights": fitted.get("source_weights_", {}),
         "baselines": fitted.get("baselines_", {}),

@@ -186,3 +186,17 @@ def plot_class_counts(model: Estimator, *, ax: "Axes | None" = None) -> "Axes":
     ax.barh(range(len(counts)), counts, tick_label=[_plain(label) for label in classes])
     ax.set(xlabel="Rows", ylim=(len(counts) - 0.5, -0.5))
     return ax
+
+
+def plot_precision(model: Estimator, ax: "Axes") -> "Axes":
+    """The audited precision of the surest rows, against their share of the unlabelled rows."""
+    certificate = model._notes["audit"]["certificate"]
+    shares, precisions, lows = 100 * np.array(certificate["curve"]).T
+    ax.plot(shares, precisions, label="In the audit")
+    ax.fill_between(shares, lows, precisions, alpha=0.2, label="Down to its lower bound")
+    ax.axhline(100 * certificate["precision"], color="gray", linestyle="--", label="Promised")
+    if count := certificate["n_accepted"]:
+        ax.axvline(100 * count / certificate["n_unlabelled"], color="green", label="Accepted")
+    ax.set(xlabel="Share accepted, %", ylabel="Precision, %", xlim=(0, 100))
+    ax.legend(frameon=False)
+    return ax

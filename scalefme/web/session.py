@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from scalefme.auditing.audit import Audit
 from scalefme.errors import InputError, ScalefmeError
-from scalefme.labelling.audits import Audit
 from scalefme.labelling.labeller import Labeller
 from scalefme.web.checks import checked_class_name, checked_row
 from scalefme.web.display import Display
@@ -169,12 +169,7 @@ class Session:
         if len(view.classes) < 2:
             raise InputError("An audit needs labels of two classes first.")
 
-        def predict(rows: list[int]) -> list[str | None]:
-            return [view.guess(row) for row in rows]
-
-        self._audit = Audit.draw(
-            _AUDITED_ROWS, len(self.items), self._file.labels, predict, self._random
-        )
+        self._audit = Audit.draw(view.population, _AUDITED_ROWS, None)
         # A row that was skipped earlier is asked again, or the sample would lack the hard ones.
         drawn = self._audit.predictions
         self._skipped = [row for row in self._skipped if row not in drawn]

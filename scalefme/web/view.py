@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from scalefme.auditing.population import Population
 from scalefme.labelling.snapshot import Snapshot
 
 
@@ -19,6 +20,7 @@ class View:
     suggested: list[int]
     suspects: dict[int, str]  # the class that each of these rows should have instead
     estimated_interval: tuple[float, float]
+    population: Population
 
     @classmethod
     def of(cls, snapshot: Snapshot, labels: dict[int, str], suggested: list[int]) -> "View":
@@ -32,6 +34,7 @@ class View:
             suggested=suggested,
             suspects={row: str(name) for row, name in snapshot.suspects.items()},
             estimated_interval=snapshot.estimated_interval,
+            population=snapshot.population(),
         )
 
     def guess(self, row: int) -> str | None:

@@ -37,7 +37,7 @@ def problem(name, n_rows=ROWS):
         table = pd.read_csv(FOLDER / f"raw/{name}.csv")[:n_rows]
         texts = table["description" if "description" in table else "text"]
         names, truth = np.unique(table["label"].to_numpy(str), return_inverse=True)
-        return embedded(name, texts), truth, names, texts.tolist()
+        return embedded(f"{name}-{len(texts)}", texts), truth, names, texts.tolist()
     X, truth = load(name)
     rows = np.random.default_rng(0).permutation(len(truth))[:n_rows]
     names = np.load(FOLDER / f"{name}.npz").get("names")

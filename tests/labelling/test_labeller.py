@@ -17,8 +17,8 @@ from sklearn.datasets import make_blobs
 from sklearn.metrics import roc_auc_score
 
 from scalefme import FME, Labeller, load
+from scalefme.auditing.audit import Audit
 from scalefme.fme.assess.suggestions import greedy_cover
-from scalefme.labelling.audits import Audit
 from tests.oracles import assert_close
 from tests.samples import blobs, sentences, store
 

@@ -58,7 +58,7 @@ def suggest_command() -> click.Command:
     ) -> dict:
         from scalefme.engine.storage.filesystems import exists
         from scalefme.io.opening import LabelFiles
-        from scalefme.labelling.sheets import write_sheet
+        from scalefme.labelling.sheets import write_suggestions
 
         if not output.lower().endswith((".csv", ".tsv", ".xlsx")):
             raise InputError(f"The sheet must end in .csv, .tsv or .xlsx; got {output}.")
@@ -71,7 +71,7 @@ def suggest_command() -> click.Command:
         with run.started(output, by_workers=False):
             parameters |= knowledge_of(classes, hints)
             loop = scalefme.Labeller(dataset, y, graph, **parameters, **run.parameters)
-            written = write_sheet(loop, count, output, overwrite)
+            written = write_suggestions(loop, count, output, overwrite)
         message = (
             f"Wrote {output}: {written} rows. Fill in its column label, and add --labels {output}."
         )

@@ -59,7 +59,22 @@ def predict(
         if answers.into and hasattr(model, "transform"):
             results |= model._embeddings(dataset)
         notes = {"origin": source.origin, "input": provenance_of(source) if answers.into else {}}
-        return answers.write(model, results, notes, own, source.choices.get("check", True))
+        watch = model._watch(results) if hasattr(model, "watch") else None
+        if watch:
+            results = dict(watch._results)
+            if "certificate" not in model._notes.get("audit", {}):
+                del results["accepted"]
+        summary = answers.write(model, results, notes, own, source.choices.get("check", True))
+    if not watch:
+        return summary
+    return summary | {
+        "message": f"{watch}\n{summary['message']}",
+        "like_the_fit": watch.like_the_fit,
+        "novel_share": watch.novel_share,
+        "class_shares": dict(
+            zip(map(str, model.classes_), watch.class_shares.tolist(), strict=True)
+        ),
+    }
 
 
 @click.command()

@@ -27,6 +27,8 @@ def _fitted_columns(model: Any, answers: Answers, embedding: bool) -> dict:
         columns |= suspect_columns(
             like, model.label_issues_, model._model.suggested, model.classes_
         )
+    if hasattr(model, "certificate") and (certificate := model.certificate()):
+        columns["accepted"] = certificate._accepted
     if "labels" in columns and not (embedding or answers.into):
         columns.pop("embedding", None)
     return columns

@@ -123,7 +123,7 @@ def rows_to_label(
         labels.codes,
         problem.layout.row_numbers,
         scores,
-        novelty and novelty.values,
+        novelty and novelty.distances,
         rate,
         (problem.seed + 6) % 2**32,
     )

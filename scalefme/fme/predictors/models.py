@@ -12,8 +12,7 @@ from scalefme.engine.tables import Table, named
 from scalefme.engine.tasks import Blocks, fuse_blocks
 from scalefme.errors import InputError
 from scalefme.fme.predictors.batches import BatchCorrection
-from scalefme.fme.predictors.novelty import NoveltyPredictor
-from scalefme.fme.predictors.protocol import Scorer
+from scalefme.fme.predictors.protocol import Predictor, Scorer
 from scalefme.fme.predictors.softmax import Softmax, label_rows
 from scalefme.fme.used_columns import UsedColumns
 
@@ -45,7 +44,7 @@ class ClassifierModel(EmbeddingModel):
     scores: Scorer | None  # None if they are the embedding itself
     softmax: Softmax
     agreement: float  # the share of the fitted rows whose class these scores give too
-    novelty: NoveltyPredictor | None
+    novelty: Predictor | None
     batches: BatchCorrection | None
     suggested: np.ndarray  # for each of `label_issues_`, the class that it should have, or -1
     columns: UsedColumns | None = None  # in which all the above take their rows

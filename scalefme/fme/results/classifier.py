@@ -126,6 +126,17 @@ def _report_notes(data: Input, result: Classification) -> State:
     }
 
 
+def _predicted_counts(
+    result: Classification, solution: Solution, model: ClassifierModel, out_of_sample: str
+) -> list[int]:
+    """The classes of some fitted rows, as the model for new ones would give them."""
+    if out_of_sample == "linear":
+        scores = model.softmax.logits(result.combined.typical.sample(solution.linear))
+    else:
+        scores = result.combined.typical.sample(result.combined.rows)
+    return np.bincount(scores.argmax(axis=1), minlength=scores.shape[1]).tolist()
+
+
 def _with_novelty(table: Table, novelty: np.ndarray) -> Table:
     return table | {"novelty": novelty}
 
@@ -155,6 +166,7 @@ def collect_classifier(
         embedding = cast(EmbeddingModel, fitted.model).embedding
         model = _model(result, solution, embedding, decision, out_of_sample, data.source.in_memory)
         notes = _report_notes(data, result)
+        notes["predicted"] = _predicted_counts(result, solution, model, out_of_sample)
         notes["marks"] = class_marks(
             data.source, as_table(fitted.per_row["labels"], "labels"), classes
         )

@@ -130,8 +130,8 @@ def weighted_targets(codes: np.ndarray, columns: range, weight: float | np.ndarr
     return label_weights(codes, weight)[:, None] * one_hot(codes, columns)
 
 
-def _residual_weights(U: np.ndarray, mean_degree: float) -> np.ndarray:
-    # Or a large label weight would meet the tolerance by fitting the labelled rows alone.
+def residual_weights(U: np.ndarray, mean_degree: float) -> np.ndarray:
+    """Without them, a large label weight would meet the tolerance on the labelled rows alone."""
     return mean_degree / np.maximum(U, mean_degree)
 
 
@@ -159,7 +159,7 @@ def propagate(
         (label_weight, beta, ridge, stopping.tol, labels.weights is None),
         cache(lambda: flexible_system(job, problem, M, U, beta, ridge, stopping.tol)),
         lambda columns: fuse_blocks(weighted_targets, labels.codes, columns, weight),
-        fuse_blocks(_residual_weights, U, M.mean_degree),
+        fuse_blocks(residual_weights, U, M.mean_degree),
     )
     solution = _solve(job, problem, equations, len(labels.classes), ridge, start, stopping)
     return replace(solution, beta=beta)

@@ -1,0 +1,1 @@
+"""Random audits, and what they certify. docs/audits.md gives the method."""
