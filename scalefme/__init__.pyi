@@ -18,6 +18,8 @@ from .fme.embedders import LPP as LPP
 from .fme.embedders import SDA as SDA
 from .fme.embedders import GraphEmbedding as GraphEmbedding
 from .fme.embedders import SpectralRegression as SpectralRegression
+from .fme.tags_and_values import FMERegressor as FMERegressor
+from .fme.tags_and_values import MultiLabelFME as MultiLabelFME
 from .graph.graph import Graph as Graph
 from .graph.graph import knn_graph as knn_graph
 from .io.dataset import Dataset as Dataset

@@ -126,3 +126,15 @@ APART_FROM = 3  # times the typical distance from the nearest label
 # Novelty: the area under the ROC curve for a class without labels, on the suite's fitted half.
 NOVELTY_LEAK = 0.4  # the chance that a step ends a walk, over the share of labelled rows
 NOVELTY_LABEL_WEIGHT, NOVELTY_POWER = 10.0, 0.45
+
+# Several labels and numbers: the sets of `targets multilabel` and `targets regression` that are not
+# held out. A setting of FME is beta, the ridge and the label weight.
+TARGET_GRAPH, TAG_LINEAR = (1e-3, 1e-5, 3.0), (10.0, 1e-4, 3.0)
+VALUE_LINEAR = ((10.0, 1e-5, 30.0), (10.0, 1e-4, 30.0), (10.0, 1e-4, 3.0), (10.0, 1e-3, 3.0))
+KERNEL_WIDTH = 4.0  # in the rows' mean squared length
+TAG_NOISES, VALUE_NOISES = (0.03,), (0.003, 0.01, 0.03, 0.1, 0.3, 1.0, 3.0)
+NAMES_CORRECTED = 0.5  # the share of a name's scores that the labels near a row take over
+TAG_PRIOR_WEIGHT, TAG_PRIOR_NAMES, TAG_PRIOR_STRENGTH = 0.7, 0.5, 10.0
+VALUE_PRIOR_STRENGTH = 4.0  # in labels
+SPREAD_SHARE = 0.7  # of a typical margin, that follows the trees' disagreement
+COVERAGE_SPARE = 0.15  # over the root of the number of labels

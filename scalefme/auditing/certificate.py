@@ -76,6 +76,7 @@ class Certificate:
             )
         low, high = self.accuracy_interval
         lines = [outcome, f"Of all unlabelled rows, {low:.0%} to {high:.0%} are right."]
+        lines += filter(None, [self.audit._drawn_from().judge.meaning])
         if count := len(self.audit.unanswered):
             lines.append(f"{count:,} audited rows have no answer, and count as wrong.")
         return "\n".join(lines)

@@ -3,12 +3,17 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
 from scalefme.auditing.population import Judge
 from scalefme.data.class_names import class_key
 from scalefme.data.labels import is_blank, plain_labels
+from scalefme.data.named_classes import find_classes
+from scalefme.data.targets.cells import in_memory, known_cells, known_rows
+from scalefme.data.targets.tags import as_matrix, tag_answer, tag_answers
+from scalefme.data.targets.values import value_answer
 from scalefme.engine.tables import Table, length
 
 
@@ -62,3 +67,88 @@ class OneClass(Judge):
         """Those of the given labels, which a labelling loop keeps as the rows' own."""
         name = "given" if "given" in table and table["given"].dtype != bool else "labels"
         return self.indicators(table[name].tolist())
+
+
+@dataclass(frozen=True, eq=False)
+class AllLabels(Judge):
+    """An answer names all of a row's labels, and a row is right if it has just those."""
+
+    classes: np.ndarray
+    meaning = "A row counts as right if it has all of its labels, and no other."
+    columns = ("labels", "confidence", "given", "probabilities")
+
+    def is_given(self, table: Table) -> np.ndarray:
+        """Also those that were labelled in part."""
+        return known_rows(table["given"])
+
+    def predictions(self, table: Table) -> list:
+        """Sorted names."""
+        return tag_answers(table["labels"], self.classes)
+
+    def answer(self, value: object) -> object:
+        """In the model's own spellings. One that is only in part counts as none."""
+        row = as_matrix(in_memory([value]))
+        if row.shape == (1, len(self.classes)):
+            value = tag_answers(row.astype(float), self.classes)[0]
+        if not isinstance(names := tag_answer(value), tuple):
+            return None
+        own = self.classes.astype(str).tolist()
+        pairs = zip(find_classes(names, self.classes), names, strict=True)
+        return tuple(sorted({own[code] if code >= 0 else name for code, name in pairs}))
+
+    def indicators(self, answers: Sequence[Any]) -> np.ndarray:
+        """1 in the column of each label."""
+        names = self.classes.astype(str)
+        found = [np.isin(names, answer) for answer in answers]
+        return np.array(found, np.float32).reshape(len(answers), len(names))
+
+    def estimates(self, table: Table) -> np.ndarray:
+        """The probabilities."""
+        return table["probabilities"]
+
+    def given(self, table: Table) -> np.ndarray:
+        """Of a row that was labelled in part, the other cells count by their probability."""
+        given: np.ndarray = table["given"]
+        return np.where(known_cells(given), given, self.estimates(table))
+
+
+@dataclass(frozen=True, eq=False)
+class WithinInterval(Judge):
+    """An answer is a number, and a row is right if its interval holds it."""
+
+    unit: str
+    columns = ("values", "intervals", "given")
+    counts_shares = False
+    meaning = "A row counts as right if its interval holds the true value."
+
+    def is_given(self, table: Table) -> np.ndarray:
+        """Which rows the fit was told of."""
+        return known_rows(table["given"])
+
+    def confidence(self, table: Table) -> np.ndarray:
+        """Narrow intervals are accepted first."""
+        return table["intervals"][:, 0] - table["intervals"][:, 1]
+
+    def predictions(self, table: Table) -> list:
+        """Pairs of low and high."""
+        return list(map(tuple, table["intervals"].tolist()))
+
+    def answer(self, value: object) -> object:
+        """In the model's unit."""
+        return value_answer(value, self.unit)
+
+    def is_right(self, prediction: Any, answer: Any) -> bool:
+        """Whether the interval holds the answer."""
+        return bool(prediction[0] <= answer <= prediction[1])
+
+    def indicators(self, answers: Sequence[object]) -> np.ndarray:
+        """The numbers, as one column."""
+        return np.array(answers, float).reshape(-1, 1)
+
+    def estimates(self, table: Table) -> np.ndarray:
+        """The values."""
+        return table["values"][:, None]
+
+    def given(self, table: Table) -> np.ndarray:
+        """The known values."""
+        return table["given"]

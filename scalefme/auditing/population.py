@@ -25,6 +25,7 @@ class Judge(ABC):
 
     columns: ClassVar[tuple[str, ...]]  # of the results that it reads, if they have them
     counts_shares: ClassVar[bool] = True  # or else `estimates` are measurements
+    meaning: ClassVar[str] = ""  # of "right", where that needs saying
 
     @abstractmethod
     def is_given(self, table: Table) -> np.ndarray:

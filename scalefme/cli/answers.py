@@ -31,16 +31,6 @@ _OPTIONS = [
     click.option("--probabilities", is_flag=True, help="Add each class's probability."),
     click.option("--keep-columns", is_flag=True, help="Add the input's own columns."),
 ]
-_COLUMNS = ["ids", "labels", "confidence", "second_label", "second_confidence", "given", "novelty"]
-_COLUMNS += [
-    "novel",
-    "accepted",
-    "suspect",
-    "suggested_label",
-    "disagrees_with_hint",
-    "probabilities",
-    "embedding",
-]
 
 
 class Answers(NamedTuple):
@@ -65,8 +55,9 @@ class Answers(NamedTuple):
             check_format(self.output)
 
     def check_model(self, model: Any) -> None:
-        if self.needs_probabilities and not hasattr(model, "label_issues_"):
-            raise InputError(f"{type(model).__name__} gives no probabilities, and no second guess.")
+        name, has_classes = type(model).__name__, hasattr(model, "classes_")
+        if self.needs_probabilities and not (has_classes and hasattr(model, "label_issues_")):
+            raise InputError(f"{name} gives no probabilities, and no second guess.")
 
     @property
     def needs_probabilities(self) -> bool:
@@ -76,24 +67,22 @@ class Answers(NamedTuple):
         self, model: Any, results: dict, notes: dict, own: "OwnColumns | None", check: bool
     ) -> dict:
         """Gives the command's summary. `notes` say where the rows of `results` came from."""
-        from scalefme.io.export.columns import blank_below_confidence, second_guesses
+        from scalefme.io.export.answers import Extras, answer_columns
         from scalefme.io.export.into_anndata import write_back
         from scalefme.io.export.result_files import write_results
 
         n_rows = next(iter(results.values())).shape[0]
         summary = {"output": self.into or self.output, "n_rows": n_rows}
-        classes = getattr(model, "classes_", None)
+        classes, least = getattr(model, "classes_", None), self.min_confidence
+        if least is not None and "confidence" not in results:
+            name = type(model).__name__
+            raise InputError(f"{name} gives no confidence: leave out --min-confidence.")
+        extras = Extras(least, self.second_guess, self.probabilities)
+        results, n_blank = answer_columns(results, classes, extras, self.output)
         remark = ""
-        if self.second_guess:
-            results = results | second_guesses(results, model.classes_)
-        if (least := self.min_confidence) is not None:
-            if "confidence" not in results:
-                name = type(model).__name__
-                raise InputError(f"{name} gives no confidence: leave out --min-confidence.")
-            results, summary["n_blank"] = blank_below_confidence(results, model.classes_, least)
-            remark = f" {summary['n_blank']:,} are left blank, with confidence below {least:g}."
-        names = [name for name in _COLUMNS if name != "probabilities" or self.probabilities]
-        results = {name: results[name] for name in names if name in results}
+        if n_blank is not None:
+            summary["n_blank"] = n_blank
+            remark = f" {n_blank:,} are left blank, with confidence below {least:g}."
         if self.into:
             places = write_back(self.into, model, self.key, self.overwrite, check, (results, notes))
             return {"message": f"Wrote {', '.join(places)} into {self.into}.{remark}"} | summary

@@ -24,7 +24,10 @@ _OPTIONS: dict[str, tuple[str, dict[str, Any]]] = {
             "help": "Columns, as in age,pixel* or !age; or an array, such as obsm/X_pca.",
         },
     ),
-    "labels": ("--label-column", {"metavar": "NAME", "help": "Where DATA holds its labels."}),
+    "labels": (
+        "--label-column",
+        {"metavar": "NAME", "help": "Where DATA holds its labels. One column each: a,b or tag*."},
+    ),
     "ids": ("--id-column", {"metavar": "NAME", "help": "Where DATA holds its rows' ids."}),
     "batch": (
         "--batch-column",
@@ -115,18 +118,20 @@ labels_option = click.option(
 )
 
 
+classes_option = click.option(
+    "--classes", metavar="FILE", help="One name a line, or a table of class and description."
+)
+
+
 def knowledge_options(command: Callable) -> Callable:
     """Add --classes and --hints."""
-    classes = click.option(
-        "--classes", metavar="FILE", help="One name a line, or a table of class and description."
-    )
     hints = click.option(
         "--hints",
         metavar="FILE",
         multiple=True,
         help="Labels that are not trusted. May be repeated.",
     )
-    return classes(hints(command))
+    return classes_option(hints(command))
 
 
 def knowledge_of(classes: str | None, hints: tuple[str, ...]) -> dict[str, Any]:

@@ -34,6 +34,11 @@ _FLAGS |= {
     "workdir": "--workdir",
     "check": "--check/--no-check",
 }
+_COMMANDS = {
+    "MultiLabelFME": "use `scalefme fit multilabel`",
+    "FMERegressor": "use `scalefme fit regression`",
+}
+_ESTIMATOR = re.compile(rf"use ({'|'.join(_COMMANDS)})")
 _VALUE = r"""\.\.\.|True|False|\d+|"[^"]*"|'[^']*'"""
 _ARGUMENT = re.compile(
     r"""(?<!\S)'[^']*'"""  # users' own text, which stays as it is
@@ -64,4 +69,5 @@ def _as_flag(match: re.Match) -> str:
 
 def with_flags(message: object) -> str:
     """The message on one line, with each Python argument that it names as its flag."""
-    return _ARGUMENT.sub(_as_flag, " ".join(str(message).split()))
+    text = _ESTIMATOR.sub(lambda match: _COMMANDS[match[1]], " ".join(str(message).split()))
+    return _ARGUMENT.sub(_as_flag, text)

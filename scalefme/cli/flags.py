@@ -32,6 +32,7 @@ _HELP = {
     "ridge": "The penalty on the linear map's weights.",
     "smoothness": "The weight of the graph term.",
     "t": "The width of heat weights.",
+    "task": "What a row gets: classes for one class, multilabel, or regression for a number.",
     "tol": "The solver's relative tolerance.",
     "weights": "mutual, local, heat or binary.",
 }

@@ -18,6 +18,8 @@ from scalefme.errors import ScalefmeError
 
 _METHODS = {
     "fme": ("FME", "Label every row from a few labels. Tunes itself."),
+    "multilabel": ("MultiLabelFME", "The same, with any number of labels a row."),
+    "regression": ("FMERegressor", "A number and an interval for every row, from a few."),
     "fmeu": ("FMEU", "Embed the rows without labels."),
     "lgc": ("LGC", "Local and global consistency."),
     "gfhf": ("GFHF", "Gaussian fields and harmonic functions."),

@@ -1,5 +1,6 @@
 """The first step of every fit on rows: X, y and a given graph, read and checked."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 from scalefme.data.aliases import Data
@@ -35,7 +36,13 @@ class Input:
 
 
 def read_input(
-    job: Job, source: DataSource, y: Data, graph: Data, seed: int, least_classes: int | None
+    job: Job,
+    source: DataSource,
+    y: Data,
+    graph: Data,
+    seed: int,
+    least_classes: int | None,
+    open_y: Callable[..., Labels] = open_labels,
 ) -> Input:
     """One pass over X. `least_classes` is None for a method that ignores y."""
     graph = source.graph if graph is None else graph
@@ -43,8 +50,8 @@ def read_input(
         rows = source.rows(job)
         given = None if graph is None else open_graph(job, graph, len(rows))
         y = {} if least_classes is None else y
-        labels = open_labels(job, y, source, len(rows), least_classes or 0)
-        check_task_memory(f"{len(labels.classes):,} classes", len(labels.classes), rows.n_features)
+        labels = open_y(job, y, source, len(rows), least_classes or 0)
+        check_task_memory(f"{labels.width:,} classes", labels.width, rows.n_features)
         statistics = scan_rows(rows, seed)
     if not source.preparation:
         warn_of_dominant_values(rows, statistics, source.names)

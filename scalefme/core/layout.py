@@ -8,12 +8,12 @@ import numpy as np
 from scalefme.core.inputs import Input
 from scalefme.core.results import State, as_results
 from scalefme.data.columns import Results
-from scalefme.data.labels import Labels
+from scalefme.data.labels import Labels, Targets
 from scalefme.data.partitions import load_partitions
 from scalefme.data.sources import Rows
 from scalefme.engine.job import Job, materialize
 from scalefme.engine.resources import even_bounds
-from scalefme.engine.shards import Sharded
+from scalefme.engine.shards import Sharded, side_by_side
 from scalefme.engine.shuffle import permute
 from scalefme.engine.storage.scratch import Scratch
 from scalefme.engine.tasks import Blocks, fuse_blocks
@@ -45,6 +45,17 @@ class PlacedLabels:
     classes: np.ndarray
     counts: np.ndarray
     weights: np.ndarray | None = None  # of a label of each class, if they differ; at most 1
+    targets: Targets | None = None
+    Y: Blocks | None = None  # their columns
+
+    @property
+    def names(self) -> np.ndarray:
+        """Of the columns of Y."""
+        return self.targets.names if self.targets else self.classes
+
+    @property
+    def width(self) -> int:
+        return len(self.names)
 
 
 def _reorder(scratch: Scratch, table: Sharded, graph: OrderedGraph, bounds: np.ndarray) -> Sharded:
@@ -92,10 +103,12 @@ def arrange(job: Job, data: Input, graph: OrderedGraph | None, width: int) -> La
 
 
 def place_labels(job: Job, layout: Layout, labels: Labels) -> PlacedLabels:
-    table = labels.table
+    targets = labels.targets
+    table = side_by_side(labels.table, targets.table) if targets else labels.table
     if layout.graph and len(labels.classes):
         table = _reorder(job.scratch, table, layout.graph, layout.bounds)
-    return PlacedLabels(layout.load(table, "code"), labels.classes, labels.counts)
+    Y = layout.load(table, "Y") if targets else None
+    return PlacedLabels(layout.load(table, "code"), labels.classes, labels.counts, None, targets, Y)
 
 
 def restore_order(

@@ -92,8 +92,8 @@ def load_model(path: PathLike) -> Any:
         column = stored_column(member(group, name), "values")
         column = replace(column, dtype=np.dtype(layout["dtype"]))
         entries[name] = column if layout["lazy"] else column.read()
-    if "fitted/accuracy_interval_" in entries:  # JSON has no tuples
-        entries["fitted/accuracy_interval_"] = tuple(entries["fitted/accuracy_interval_"])
+    # JSON has no tuples.
+    entries |= {name: tuple(ends) for name, ends in entries.items() if name.endswith("_interval_")}
     groups: dict[str, dict[str, Any]] = {"": {}, "fitted": {}, "state": {}, "model": {}}
     for name, value in entries.items():
         home, _, key = name.rpartition("/")

@@ -56,7 +56,9 @@ def as_results(
     As a `cache`, their files last only as long as they do, even in a workdir.
     """
     results = _kept(job, source, blocks, cache)
-    if labels and len(labels.classes):
+    if labels and labels.targets:
+        results |= _kept(job, source, labels.targets.table.select(given="Y").blocks, cache)
+    elif labels and len(labels.classes):
         results |= _kept(job, source, labels.table.map(given_labels, labels.classes).blocks, cache)
     if ids := source.ids:
         if source.in_memory:

@@ -10,6 +10,7 @@ import numpy as np
 from scalefme.data.messages import listed
 from scalefme.engine.progress import warn
 from scalefme.errors import InputError
+from scalefme.schema.quantities import quantity_of
 
 # Programs write these for a gap, and people for "not yet". They are never meant as a class.
 _BLANKS = {"nan", "<na>", "null", "#n/a", "\\n", "nat", "unlabelled", "unlabeled", "nolabel"}
@@ -21,6 +22,11 @@ _LEAST_MISSPELT = 5  # letters; shorter words often differ by one
 _LEAST_CASELESS = 3  # letters; a and A, or Aa and AA, are classes of their own
 _SHORT_WORDS = {"no", "ok", "ja", "si", "up", "on"}
 _OR_EXACT = "use open_dataset(exact_labels=True)"
+USE_MULTILABEL = 'use MultiLabelFME, or task="multilabel" to label'
+USE_REGRESSION = 'use FMERegressor, or task="regression" to label'
+# Whole numbers are measurements if they are this many, in a range so many times as large.
+_SCATTERED = ((20, 10), (150, 1.5))
+_LEAST_MEASURED = 6  # different values that have fractions or units
 
 
 def _plain(name: str) -> str:
@@ -54,7 +60,7 @@ def _refuse_several_labels(names: Collection[str], where: str) -> None:
     keys = set(map(class_key, names))
     sets = dict[frozenset, str]()
     for name in names:
-        is_list = bool(re.fullmatch(r"\[.*,.*\]|\{.*\[.*\]\s*\}", name))
+        is_list = bool(re.fullmatch(r"\[.*,.*\]|\{.*:.*\}", name))
         parts = [class_key(part) for part in re.split("[#;|,/+&]", name) if part.strip()]
         known = [part in keys for part in parts]
         are_joined = all(known) or (any(known) and re.search("[#;|]", name))
@@ -62,8 +68,34 @@ def _refuse_several_labels(names: Collection[str], where: str) -> None:
         if is_list or (len(parts) > 1 and (are_joined or is_reordered)):
             raise InputError(
                 f"{where} has several labels in one cell, such as {name!r}, and a row can have one "
-                f"class. Keep one label there, or if that is one class's name, {_OR_EXACT}."
+                f"class. For several, {USE_MULTILABEL}. If that is one class's name, {_OR_EXACT}."
             )
+
+
+def _are_measurements(counts: Mapping) -> bool:
+    is_thin = np.median(list(counts.values())) <= 2
+    if not any(isinstance(name, str) for name in counts):
+        size, span = len(counts), float(max(counts)) - float(min(counts))
+        return bool(is_thin) and any(size >= n and span > times * size for n, times in _SCATTERED)
+    found = [quantity for name in counts if (quantity := quantity_of(name))]
+    units = {quantity.unit for quantity in found} - {""}
+    is_alike = len(found) >= 0.9 * len(counts) and len(units) <= 2
+    is_marked = units or any(re.search(r"[.,]\d", quantity.numeral) for quantity in found)
+    return bool(is_alike and is_marked and (is_thin or len(counts) >= _SCATTERED[0][0]))
+
+
+def refuse_measurements(counts: Mapping, where: str) -> None:
+    """Each value of a price or a weight would become a class."""
+    if len(counts) >= _LEAST_MEASURED and _are_measurements(counts):
+        raise InputError(
+            f"{where} looks like measurements, with {len(counts):,} different values such as "
+            f"{listed(list(counts)[:3])}. To predict numbers, {USE_REGRESSION}. If they are "
+            f"classes, {_OR_EXACT}."
+        )
+
+
+def means_no_label(text: str) -> bool:
+    return text.strip().casefold() in _BLANKS | {"n/a"}
 
 
 def _blank_names(counts: Mapping, n_rows: int, where: str) -> list:
@@ -97,6 +129,7 @@ def _is_sentinel(number: float, classes: Collection) -> bool:
 
 def tidy_names(counts: Mapping, n_rows: int, where: str) -> dict:
     """What some labels must become: another spelling, or None for no label."""
+    refuse_measurements(counts, where)
     changes: dict = dict.fromkeys(_blank_names(counts, n_rows, where))
     if changes:
         warn(f"{where}: {listed(list(changes))} means unlabelled. If it is a class, {_OR_EXACT}.")

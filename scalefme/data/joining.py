@@ -6,7 +6,7 @@ import numpy as np
 from scipy import sparse
 
 from scalefme.data.arrays import in_order
-from scalefme.data.columns import Column, as_table, column_of
+from scalefme.data.columns import Column, as_table, column_of, renamed
 from scalefme.data.messages import listed
 from scalefme.data.sources import DataSource
 from scalefme.engine.resources import Resources
@@ -78,6 +78,13 @@ def join_sources(sources: list[DataSource]) -> DataSource:
             else None
         )
 
+    def answers(source: DataSource) -> Column:
+        if source.raw.tags != first.raw.tags:
+            raise InputError(f"{source.path} and {first.path} differ in their columns of labels.")
+        own = source.answers or source.y or column_of(np.full(source.shape[0], "", object), "y")
+        return renamed(own, "answers")
+
+    has_answers = any(source.answers or not source.y for source in sources) and labels("y")
     names = [name for name in first.raw.names if all(name in s.raw.names for s in sources)]
     texts = []
     for raw in (source.raw for source in sources if names):
@@ -95,6 +102,7 @@ def join_sources(sources: list[DataSource]) -> DataSource:
         shape=X.shape,
         dtype=X.dtype,
         y=labels("y"),
+        answers=_joined(list(map(answers, sources)), "answers") if has_answers else None,
         batch=labels("batch"),
         ids=ids,
         raw=raw,

@@ -8,7 +8,12 @@ from typing import Any
 
 import numpy as np
 
-from scalefme.data.class_names import check_minus_one
+from scalefme.data.class_names import (
+    USE_MULTILABEL,
+    USE_REGRESSION,
+    check_minus_one,
+    refuse_measurements,
+)
 from scalefme.data.columns import Column
 from scalefme.data.ids import rows_of
 from scalefme.data.limits import MOST_CLASSES, check_classes
@@ -25,6 +30,20 @@ from scalefme.errors import InputError
 UNLABELLED = -1
 MINUS_ONE = "\\s*[-\u2212]1([.,]0*)?([eE]\\+?0+)?\\s*"  # as text
 _BLANK_TEXT = re.compile(rf"\s*|{MINUS_ONE}")
+_COLLECTIONS = {"list", "tuple", "set", "ndarray"}
+
+
+@dataclass(frozen=True, eq=False)
+class Targets:
+    """Columns that are learnt in place of classes: one for each of several labels, or a number."""
+
+    table: Sharded  # the one column "Y": 1, 0 and UNLABELLED, or numbers and NaN
+    names: np.ndarray  # of the labels, or a number's unit
+    counts: np.ndarray  # of each column's known cells
+    sums: np.ndarray
+    groups: tuple[range, ...]  # of columns that are known in the same rows
+    sample: np.ndarray  # of the first column's values
+    span: tuple[float, float]
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,6 +52,22 @@ class Labels:
     classes: np.ndarray
     counts: np.ndarray
     fingerprint: str
+    targets: Targets | None = None  # with which all labelled rows are of one class
+
+    @property
+    def names(self) -> np.ndarray:
+        """Of the columns of Y."""
+        return self.targets.names if self.targets else self.classes
+
+    @property
+    def width(self) -> int:
+        return len(self.names)
+
+
+def targets_of(labels: Any) -> Targets:
+    """Those of labels that are known to have some."""
+    assert labels.targets
+    return labels.targets
 
 
 def is_blank(value: object) -> bool:
@@ -48,7 +83,10 @@ def _unbox(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     labels = values[given].tolist()
     if not any(all(isinstance(v, kind) for v in labels) for kind in (str, numbers.Real)):
         kinds = sorted({type(value).__name__ for value in labels})
-        raise InputError(f"Unknown label type: y must hold text or numbers, and holds {kinds}.")
+        hint = f" For several labels a row, {USE_MULTILABEL}." * bool({*kinds} & _COLLECTIONS)
+        raise InputError(
+            f"Unknown label type: y must hold text or numbers, and holds {kinds}.{hint}"
+        )
     return given, np.array(labels)
 
 
@@ -69,17 +107,24 @@ def plain_labels(values: np.ndarray) -> Table:
         values.dtype.kind == "f"
         and (odd := given & ((values != values.round()) | np.isinf(values))).any()
     ):
-        raise InputError(f"Unknown label type: y is continuous (it holds {values[odd][0]}).")
+        raise InputError(
+            f"Unknown label type: y is continuous (it holds {values[odd][0]}). To predict "
+            f"numbers, {USE_REGRESSION}."
+        )
     return {"given": given, "y": values}
 
 
-def check_blanks(values: np.ndarray, given: np.ndarray, where: str) -> None:
-    """Where blanks mark the unlabelled rows, -1 may have been meant as a class."""
+def beside_minus_one(values: np.ndarray, given: np.ndarray) -> tuple[str, ...] | None:
+    """The labels, if both blanks and -1 mark unlabelled rows. -1 may then be meant as a class."""
     blanks = values[~given]
     spellings = set(map(str, np.unique(blanks) if blanks.dtype != object else blanks))
     minus = {text for text in spellings if re.fullmatch(MINUS_ONE, text)}
-    if minus and spellings - minus:
-        check_minus_one(set(values[given].tolist()), where)
+    return tuple(map(str, set(values[given].tolist()))) if minus and spellings - minus else None
+
+
+def check_blanks(values: np.ndarray, given: np.ndarray, where: str) -> None:
+    if (labels := beside_minus_one(values, given)) is not None:
+        check_minus_one(labels, where)
 
 
 def _plain_table(table: Table) -> Table:
@@ -110,7 +155,7 @@ def _scattered(table: Table, count: int) -> Table:
 
 def table_of_mapping(y: Mapping, source: DataSource, n_rows: int, where: str) -> Sharded:
     rows = rows_of(list(y), source, n_rows, f"{where} has a label for")
-    bounds = _bounds(n_rows)
+    bounds = label_bounds(n_rows)
     order = np.argsort(rows)
     if len(twice := np.flatnonzero(np.diff(rows[order]) == 0)):
         first, second = (list(y)[at] for at in order[twice[0] : twice[0] + 2])
@@ -129,10 +174,13 @@ def table_of_mapping(y: Mapping, source: DataSource, n_rows: int, where: str) ->
 
 def _check_flat(shape: tuple) -> None:
     if len(shape) != 1:
-        raise InputError(f"y should be a 1d array, with one label a row; its shape is {shape}.")
+        raise InputError(
+            f"y should be a 1d array, with one label a row; its shape is {shape}. For a column for "
+            f"each label, {USE_MULTILABEL}."
+        )
 
 
-def _bounds(n_rows: int) -> np.ndarray:
+def label_bounds(n_rows: int) -> np.ndarray:
     return even_bounds(n_rows, -(-n_rows // MOST_SHARD_ROWS))
 
 
@@ -162,7 +210,7 @@ def table_of_array(job: Job, y: Any) -> Sharded:
         values = column_or_1d(values, warn=True)
     _check_flat(values.shape)
     check_blanks(values, (labels := plain_labels(values))["given"], "y")
-    return Sharded.of(labels).recut(_bounds(len(values)))
+    return Sharded.of(labels).recut(label_bounds(len(values)))
 
 
 def _classes_in(table: Table) -> np.ndarray:
@@ -208,6 +256,8 @@ def encode_labels(job: Job, table: Sharded, least_classes: int, where: str = "y"
             f"{where} has only one class, {classes.tolist()[0]!r}: label at least two. -1 means "
             "unlabelled."
         )
+    if len(classes) > MOST_CLASSES:
+        refuse_measurements(dict.fromkeys(classes.tolist(), 1), where)
     check_classes(len(classes))
     table = table.map(_encode, classes)
     counts, total = map_reduce(_tally, table.blocks, table.starts, len(classes))

@@ -58,6 +58,7 @@ def _entry(value: object, name: object) -> Entry:
 class NamedClasses:
     names: np.ndarray  # sorted
     entries: tuple[Entry, ...]
+    given_order: tuple = ()  # the names, as they came
 
     @classmethod
     def of(cls, classes: Any) -> Self:
@@ -79,7 +80,8 @@ class NamedClasses:
             if (first := keys.setdefault(class_key(str(name)), at)) != at:
                 raise InputError(f"classes must not name one twice: {given[first]!r}, {name!r}.")
         order = np.argsort(plain["y"])
-        return cls(plain["y"][order], tuple(_entry(values[at], given[at]) for at in order))
+        entries = tuple(_entry(values[at], given[at]) for at in order)
+        return cls(plain["y"][order], entries, tuple(given))
 
     def codes_of(self, labels: Iterable[object], where: str) -> np.ndarray:
         """The class of each label. One that is not among them is refused."""

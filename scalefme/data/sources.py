@@ -11,6 +11,7 @@ import numpy as np
 from scipy import sparse
 
 from scalefme.data.aliases import PathLike
+from scalefme.data.class_names import check_minus_one
 from scalefme.data.columns import Column
 from scalefme.data.limits import check_features
 from scalefme.data.messages import listed
@@ -122,6 +123,9 @@ class Raw:
     folder: str = ""  # to which paths among the texts are relative
     schema: Schema = field(default_factory=dict)  # the columns that it lacks are plain numbers
     doubt: tuple[int, str] | None = None  # from which row on its numbers are ambiguous, and why
+    tags: tuple[str, ...] = ()  # the names of the labels, if each has a column
+    notation: tuple[str | None, str] = (None, ",")  # the file's decimal mark, and its separator
+    beside_minus_one: tuple[str, ...] | None = None  # some labels, if blanks and -1 both occur
 
     def text(self, name: str) -> Sharded:
         """One column, as "text"."""
@@ -149,6 +153,7 @@ class DataSource:
     graph: Matrix | None = None
     origin: dict[str, str] = field(default_factory=dict)  # the keys of features, labels and ids
     batch: Column | None = None
+    answers: Column | None = None  # "y" as it was typed, where -1 is a number like any other
     titles: int = 0  # the rows left out above a table
     label_hint: str = "store them as the array y beside X"
     choices: dict[str, Any] = field(default_factory=dict)  # what `open_dataset` was told
@@ -163,6 +168,12 @@ class DataSource:
     def unlabelled(self) -> tuple[str, ...]:
         """Labels that mean none, here or in a file of labels."""
         return tuple(self.choices.get("unlabelled", ()))
+
+    def class_column(self) -> Column | None:
+        """`y`, for those who take it for classes."""
+        if self.raw.beside_minus_one is not None and "-1" not in self.unlabelled:
+            check_minus_one(self.raw.beside_minus_one, self.path or "X")
+        return self.y
 
     @property
     def n_bytes(self) -> float:

@@ -22,15 +22,15 @@ from scalefme.engine.job import Job
 from scalefme.engine.progress import warn
 from scalefme.engine.tasks import Blocks
 from scalefme.errors import InputError
+from scalefme.fme.assess.watching import Watch, watch
 from scalefme.fme.base import ManifoldEstimator
-from scalefme.fme.fit import Given, fit_classifier
+from scalefme.fme.fit import Given, fit_rows
 from scalefme.fme.options import ClassPrior
 from scalefme.fme.plans import Ensemble, OneSetting, Plan
 from scalefme.fme.predictors.models import ClassifierModel
 from scalefme.fme.predictors.novelty import Remoteness
 from scalefme.fme.sources.protocol import ScoreSource
 from scalefme.fme.training.methods import Consistency, Flexible, Harmonic, LeastSquares, Method
-from scalefme.fme.watching import Watch, watch
 from scalefme.io.opening import open_batches
 
 
@@ -61,8 +61,8 @@ class _Classifier(ClassifierMixin, Audited, ManifoldEstimator):
 
     def _fit(self, given: Given) -> Self:
         plan = self._plan()
-        prior = ClassPrior.checked(self.class_prior, plan.decision)
-        return self._adopt(fit_classifier(given, plan, prior, self._options()))
+        prior = ClassPrior.checked(self.class_prior, self.decision)
+        return self._adopt(fit_rows(given, plan, prior, self._options()))
 
     def _judge(self) -> Judge:
         return OneClass(self.classes_)

@@ -59,7 +59,7 @@ class Dataset:
         table = source.shards(Resources.available())
         X = Column(table, "X", source.dtype, source.shape[1:], source.sparse)
         columns = {"X": X, "y": source.y, "ids": source.ids, "batch": source.batch}
-        columns["texts"] = source.raw.texts
+        columns |= {"texts": source.raw.texts, "answers": source.answers}
         return {name: column for name, column in columns.items() if column is not None}
 
     def _summary(self) -> str:
@@ -90,7 +90,7 @@ class Dataset:
 
     @property
     def y(self) -> "da.Array | None":
-        return self._source.y.to_dask() if self._source.y else None
+        return y.to_dask() if (y := self._source.class_column()) else None
 
     @property
     def ids(self) -> "da.Array | None":
@@ -133,6 +133,13 @@ def _texts(value: str | int | Sequence[str] | None) -> list[str] | None:
     return [str(value)] if isinstance(value, str | int) else [str(item) for item in value]
 
 
+def _one_line(names: list[str] | None) -> str | None:
+    """Several names as the command line takes them."""
+    if not names or len(names) == 1:
+        return names[0] if names else None
+    return ",".join('"' + name.replace('"', '""') + '"' for name in names)
+
+
 def _checked(options: ReadOptions) -> ReadOptions:
     sep = "\t" if options.sep in ("tab", r"\t") else options.sep
     if sep is not None and not (len(sep) == 1 and sep.isascii() and sep not in '"\r\n'):
@@ -156,7 +163,7 @@ def _checked(options: ReadOptions) -> ReadOptions:
         encoding=None if is_utf8 else options.encoding,
         features=_texts(options.features),
         unlabelled=_texts(options.unlabelled) or None,
-        labels=None if options.labels is None else str(options.labels),
+        labels=_one_line(_texts(options.labels)),
         columns={str(name): kind for name, kind in (options.columns or {}).items()} or None,
     )
 
@@ -170,7 +177,7 @@ def open_dataset(
     source: Data,
     *,
     features: str | Sequence[str] | None = None,
-    labels: str | None = None,
+    labels: str | Sequence[str] | None = None,
     ids: str | None = None,
     graph: str | None = None,
     unlabelled: str | Sequence[str] | None = None,
@@ -201,7 +208,8 @@ def open_dataset(
         array, by default "X", such as "layers/counts" or "obsm/X_pca".
     labels, ids : str, optional
         The columns or arrays. By default, those with a usual name, such as "label" and "id". In a
-        folder of pictures, labels is the depth of the subfolders that are the classes, from 1.
+        folder of pictures, labels is the depth of the subfolders that are the classes, from 1. In a
+        table with a column for each label, it is a list of those, or a pattern such as "tag*".
     columns : mapping from name to kind, optional
         Overrules what a column is taken for. The kinds are "number", "category", "date",
         "date-dmy", "date-mdy", "text", "picture", "vector", "id", "label" and "ignore".

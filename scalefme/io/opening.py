@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from scalefme.data.class_names import tidy_names, warn_of_suspicious_classes
+from scalefme.data.class_names import USE_MULTILABEL, tidy_names, warn_of_suspicious_classes
 from scalefme.data.ids import id_key
 from scalefme.data.labels import (
     Labels,
@@ -80,7 +80,7 @@ def label_table(job: Job, y: object) -> Sharded:
     return table_of_array(job, open_label_array(y) if is_path(y) or is_zarr(y) else y)
 
 
-def _by_index(y: Any, source: DataSource, n_rows: int) -> object:
+def by_index(y: Any, source: DataSource, n_rows: int) -> object:
     """A pandas Series, in the rows' order if its index names them."""
     import pandas as pd
 
@@ -111,19 +111,34 @@ def _by_index(y: Any, source: DataSource, n_rows: int) -> object:
     )
 
 
+def missing_labels(source: DataSource) -> InputError:
+    if source.in_memory and source.raw.kind == "array":
+        return InputError("This method requires y to be passed, but the target y is None.")
+    if source.in_memory:
+        return InputError(f"This method requires y to be passed, or {source.label_hint}.")
+    return InputError(f"X came without labels: pass y=..., or {source.label_hint}.")
+
+
+def check_alignment(y: object, count: int, source: DataSource, n_rows: int, where: str) -> None:
+    """Of `y`, which has `count` rows."""
+    first_doubtful, cause = source.raw.doubt or (n_rows, "")
+    if count != n_rows:
+        lengths = f"X and y have different lengths: X has {n_rows} rows, {where} {count}."
+        raise InputError(f"{lengths} {cause}".strip())
+    if cause and isinstance(y, Mapping) and max(map(int, y), default=-1) >= first_doubtful:
+        raise InputError(f"{where} gives labels by row number, but {cause}")
+
+
 def open_labels(
     job: Job, y: Any, source: DataSource, n_rows: int, least_classes: int = 2
 ) -> Labels:
     """The labels of the `n_rows` rows of `source`. With no `least_classes`, there may be none."""
-    y = source.y if y is None else y
-    if y is None and not least_classes:
-        y = {}
-    if y is None and source.in_memory and source.raw.kind == "array":
-        raise InputError("This method requires y to be passed, but the target y is None.")
-    if y is None and source.in_memory:
-        raise InputError(f"This method requires y to be passed, or {source.label_hint}.")
-    if y is None:
-        raise InputError(f"X came without labels: pass y=..., or {source.label_hint}.")
+    if y is None and source.raw.tags:
+        raise InputError(f"X has a column for each of several labels: {USE_MULTILABEL}.")
+    y = source.class_column() if y is None else y
+    if y is None and least_classes:
+        raise missing_labels(source)
+    y = {} if y is None else y
     where = str(y) if is_path(y) or isinstance(y, LabelFiles) else "y"
     if isinstance(y, LabelFiles):
         y = y.read(source)
@@ -132,18 +147,13 @@ def open_labels(
     elif is_instance(y, "pandas", "DataFrame") and y.shape[1] == 1:
         y = y.iloc[:, 0]
     if is_instance(y, "pandas", "Series"):
-        y = _by_index(y, source, n_rows)
+        y = by_index(y, source, n_rows)
     with naming(where * (where != "y")):
         if isinstance(y, Mapping):
             table = table_of_mapping(y, source, n_rows, where)
         else:
             table = label_table(job, y)
-    first_doubtful, cause = source.raw.doubt or (n_rows, "")
-    if len(table) != n_rows:
-        lengths = f"X and y have different lengths: X has {n_rows} rows, {where} {len(table)}."
-        raise InputError(f"{lengths} {cause}".strip())
-    if cause and isinstance(y, Mapping) and max(map(int, y), default=-1) >= first_doubtful:
-        raise InputError(f"{where} gives labels by row number, but {cause}")
+    check_alignment(y, len(table), source, n_rows, where)
     labels = encode_labels(job, table, least_classes, where)
     if source.choices.get("exact_labels"):
         return labels
@@ -161,9 +171,7 @@ def open_batches(job: Job, batch: object, source: DataSource, n_rows: int) -> La
     if (batch := source.batch if isinstance(batch, str | None) else batch) is None:
         return None
     try:
-        batch = (
-            _by_index(batch, source, n_rows) if is_instance(batch, "pandas", "Series") else batch
-        )
+        batch = by_index(batch, source, n_rows) if is_instance(batch, "pandas", "Series") else batch
         if len(table := label_table(job, batch)) != n_rows:
             raise InputError(f"y has {len(table)} values, and X has {n_rows} rows.")
         return encode_labels(job, table, least_classes=0)

@@ -6,6 +6,7 @@ import weakref
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -18,49 +19,27 @@ from scalefme.data.class_names import warn_of_suspicious_classes
 from scalefme.data.ids import rows_of
 from scalefme.data.items import fields_at, ids_at
 from scalefme.data.labels import (
-    UNLABELLED,
     Labels,
-    encode_labels,
-    plain_labels,
-    table_of_mapping,
 )
-from scalefme.data.parameters import check_integer
+from scalefme.data.parameters import check_choice, check_integer
+from scalefme.data.sources import Raw
 from scalefme.engine.execution import compute
 from scalefme.engine.job import Job, cleaning_up_later
 from scalefme.engine.progress import warn
 from scalefme.errors import InputError
 from scalefme.fme.assess.suggestions import rows_to_label
-from scalefme.fme.classifiers import FME
-from scalefme.fme.fit import Given, build_problem, classify, prepare_input
+from scalefme.fme.fit import Given, build_problem, learn, prepare_input
 from scalefme.fme.guidance.knowledge import USELESS_NAMES, Knowledge, check_enough
 from scalefme.fme.options import ClassPrior
-from scalefme.fme.results.classifier import collect_classifier
+from scalefme.fme.targets.results import Estimation
 from scalefme.fme.training.context import ClassificationProblem
-from scalefme.labelling.rounds import PLAN, Round, fit_round
+from scalefme.labelling.rounds import Round, fit_round
 from scalefme.labelling.snapshot import Snapshot
+from scalefme.labelling.tasks import TASKS, Task
 from scalefme.prepare.encoders.objects import Encoder
 
 _EXPECTED_CLASSES = 10  # for the size of the partitions
 _KEPT_WEIGHTS = 0.1  # a smaller change in the roots of the blocks' shares is not worth a new graph
-
-
-def _by_row(labels: Labels) -> dict[int, object]:
-    """Return the class of each labelled row, by its number."""
-    found: dict[int, object] = {}
-    for shard, start in zip(labels.table.shards, labels.table.starts, strict=True):
-        codes = shard.read()["code"]
-        rows = np.flatnonzero(codes != UNLABELLED)
-        classes = labels.classes[codes[rows]]
-        found.update(zip((start + rows).tolist(), classes.tolist(), strict=True))
-    return found
-
-
-def _without_blanks(labels: Mapping[int, object]) -> dict[int, object]:
-    """Check that the labels are all text or all numbers, and drop those that mean none."""
-    plain = plain_labels(np.fromiter(labels.values(), object, len(labels)))
-    rows = np.fromiter(labels, np.int64, len(labels))[plain["given"]]
-    classes = plain["y"][plain["given"]]
-    return dict(zip(rows.tolist(), classes.tolist(), strict=True))
 
 
 @dataclass(frozen=True, eq=False)
@@ -93,6 +72,9 @@ class Labeller:
     ----------
     X, y, graph, classes, hints
         As in `FME.fit`, but there need be no labels yet. By default, those that came with X.
+    task : {"classes", "multilabel", "regression"}
+        What a row is taught: one class, a list of labels as in `MultiLabelFME`, or a number as in
+        `FMERegressor`.
     random_state : int, RandomState or None
     prepare, encoder, workdir, verbose
         As in `FME`.
@@ -102,6 +84,8 @@ class Labeller:
     labels_, confidence_, novelty_ : arrays of shape (n,)
         As in `FME`, but a row that was taught keeps its label. With nothing known, all are -1.
         These arrays are read-only, and lazy for out-of-core X.
+    values_, intervals_ : arrays
+        In a regression, in place of `labels_` and `confidence_`.
     classes_ : array of shape (classes,)
     accuracy_ : float
         The share of the last audit's answered rows that were predicted rightly, or else NaN.
@@ -130,6 +114,7 @@ class Labeller:
         graph: Data = None,
         random_state: Seed = 0,
         *,
+        task: str = "classes",
         classes: Data = None,
         hints: Data = None,
         prepare: str = "auto",
@@ -137,20 +122,26 @@ class Labeller:
         workdir: PathLike | None = None,
         verbose: bool = False,
     ) -> None:
-        self._model = FME(
+        kind = TASKS[check_choice("task", task, *TASKS)]
+        if (hints is not None and task != "classes") or (
+            classes is not None and task == "regression"
+        ):
+            name = "classes" if hints is None else "hints"
+            raise InputError(f'{name} must be left out with task="{task}".')
+        self._model = kind.estimator(
             prepare=prepare,
             encoder=encoder,
             random_state=random_state,
             workdir=workdir,
             verbose=verbose,
         )
-        self._options = self._model._options()
+        self._plan, self._options = self._model._plan(), self._model._options()
         self._random = np.random.default_rng(self._options.graph.seed)
         with ExitStack() as clean_up:
             with cleaning_up_later() as scope:
-                basis = self._open(Given(X, y, graph, None, classes, hints))
+                basis, own = self._open(Given(X, y, graph, None, classes, hints), kind)
                 clean_up.push(scope.pop_all())
-            self._state = self._refit(basis.given, Audit(), basis, None)
+            self._state = self._refit(own, basis.given, Audit(), basis, None)
             # The job's scratch space must last as long as this object.
             weakref.finalize(self, clean_up.pop_all().close)
 
@@ -195,14 +186,20 @@ class Labeller:
         rows = self._row_numbers(list(labels), by_row, "teach has a label for").tolist()
         last = self._state
         before = last.snapshot.given_labels
-        given = _without_blanks({**before, **dict(zip(rows, labels.values(), strict=True))})
-        if named := self._knowledge.classes:
-            codes = named.codes_of(given.values(), "teach")
-            given = dict(zip(given, named.names[codes].tolist(), strict=True))
+        task = last.snapshot.task.having_seen(labels)
+        merged = {**before, **dict(zip(rows, labels.values(), strict=True))}
+        given = task.checked(merged, last.snapshot.classes)
         if given == before:
             return
-        audit = last.snapshot.audit.following_renames(before, given)
-        self._state = self._refit(given, audit, self._reweighed(last.basis, given), last)
+        audit = last.snapshot.audit
+        audit = (
+            audit.following_renames(before, given)
+            if task.name == "classes"
+            else audit.with_answers(given)
+        )
+        self._state = self._refit(
+            task, given, audit, self._reweighed(task, last.basis, given), last
+        )
         last.job.scratch.remove()
         if last.basis.job not in (self._job, self._state.basis.job):
             last.basis.job.scratch.remove()
@@ -215,30 +212,30 @@ class Labeller:
         """
         count = check_integer("n", n, 1)
         snapshot = self.snapshot()
-        if not len(snapshot.classes):
+        if not snapshot.has_guesses:
             raise InputError("There is nothing to audit yet: teach some labels first.")
         audit = Audit.draw(snapshot.population(), count, int(self._random.integers(2**32)))
         self._state = replace(self._state, snapshot=replace(snapshot, audit=audit))
         return self.ids(audit.rows)
 
-    def fit(self, *, audit: Audit | None = None) -> FME:
-        """Return an ordinary fitted `FME`, on the labels so far.
+    def fit(self, *, audit: Audit | None = None) -> Any:
+        """Return an ordinary fitted `FME`, or the task's own estimator, on the labels so far.
 
-        Its `accuracy_interval_` is that of the last audit, if that has an answer. A program that
-        draws its own `audit`, as the labelling page does, passes that instead.
+        An `FME`'s `accuracy_interval_` is that of the last audit, if that has an answer. A program
+        that draws its own `audit`, as the labelling page does, passes that instead.
         """
         snapshot = self.snapshot()
         job = self._job.part(uuid.uuid4().hex)
         try:
             with job.progress.recording():
-                is_guided = self._knowledge.classes or self._knowledge.hints
-                labels = self._encode(job, snapshot.given_labels, 0 if is_guided else 2)
+                least = 0 if self._knowledge.classes or self._knowledge.hints else 2
+                labels = self._encode(snapshot.task, job, snapshot.given_labels, least)
                 warn_of_suspicious_classes(labels.classes, labels.counts, self._n_rows)
                 fitted = self._fit_in_full(job, labels)
         finally:
             job.scratch.remove()
         interval = (audit or snapshot.audit).interval
-        if interval:
+        if interval and "accuracy_interval_" in fitted.attributes:
             attributes = {**fitted.attributes, "accuracy_interval_": interval, "advice_": []}
             fitted = replace(fitted, attributes=attributes)
         return copy.copy(self._model)._adopt(fitted)
@@ -269,6 +266,16 @@ class Labeller:
     def labels_(self) -> Array:
         """Each row's class."""
         return self.snapshot().labels
+
+    @property
+    def values_(self) -> Array:
+        """Each row's number, in a regression."""
+        return self.snapshot().values
+
+    @property
+    def intervals_(self) -> Array:
+        """The 90% intervals of those."""
+        return self.snapshot().intervals
 
     @property
     def confidence_(self) -> Array:
@@ -308,22 +315,23 @@ class Labeller:
         source = replace(self._source, ids=None) if by_row else self._source
         return rows_of(keys, source, self._n_rows, subject)
 
-    def _encode(self, job: Job, given: Mapping[int, object], least_classes: int = 0) -> Labels:
-        source = replace(self._source, ids=None)
-        table = table_of_mapping(given, source, self._n_rows, "y")
-        return encode_labels(job, table, least_classes, "The loop")
+    def _encode(self, task: Task, job: Job, given: Mapping[int, object], least: int = 0) -> Labels:
+        source = replace(self._source, ids=None, raw=Raw(), choices={})
+        return task.encode(job, given, source, self._n_rows, least)
 
-    def _reweighed(self, basis: _Basis, given: Mapping[int, object]) -> _Basis:
+    def _reweighed(self, task: Task, basis: _Basis, given: Mapping[int, object]) -> _Basis:
         """Weigh the blocks again once the labels have changed by half their number."""
         n_changed = len({row for row, _ in given.items() ^ basis.given.items()})
-        can_weigh = basis.data.source.preparation and 1 < len(set(given.values())) < len(given)
+        can_weigh = basis.data.source.preparation and len(set(given.values())) > 1
         if not can_weigh or 2 * n_changed < len(basis.given):
             return basis
         job = self._job.part(uuid.uuid4().hex)
         seed = self._options.graph.seed
         with ExitStack() as clean_up:
             clean_up.callback(job.scratch.remove)
-            data = weigh_blocks(job, basis.data, self._encode(job, given), seed, _KEPT_WEIGHTS)
+            data = weigh_blocks(
+                job, basis.data, self._encode(task, job, given), seed, _KEPT_WEIGHTS
+            )
             if data is basis.data:
                 return replace(basis, given=given)
             problem = build_problem(job, data, None, self._options, _EXPECTED_CLASSES)
@@ -331,7 +339,12 @@ class Labeller:
         return _Basis(job, data, problem, given)
 
     def _refit(
-        self, given: Mapping[int, object], audit: Audit, basis: _Basis, last: _State | None
+        self,
+        task: Task,
+        given: Mapping[int, object],
+        audit: Audit,
+        basis: _Basis,
+        last: _State | None,
     ) -> _State:
         """Return the state for these labels, and leave this object as it is."""
         # The last solution is a good start only if labels have been added, and none changed.
@@ -341,49 +354,60 @@ class Labeller:
         job.progress.keeps_warnings = True  # a handful of labels is no fault here
         try:
             with job.progress.recording():
-                solved = self._solve(job, basis, self._encode(job, given), start)
-                snapshot = self._snapshot_of(job, basis, solved, given, audit)
+                solved = self._solve(job, basis, self._encode(task, job, given), start)
+                snapshot = self._snapshot_of(task, job, basis, solved, given, audit)
         except BaseException:
             job.scratch.remove()
             raise
         return _State(job, basis, solved, snapshot)
 
-    def _open(self, given: Given) -> _Basis:
+    def _open(self, given: Given, kind: type[Task]) -> tuple[_Basis, Task]:
         """Read the input, and build its graph."""
-        with prepare_input(given, self._options, least_classes=0) as (job, data):
+        with prepare_input(given, self._options, 0, kind.name) as (job, data):
             self._job = job
             self._source = data.source
             self._n_rows = len(data.rows)
             encoder = self._options.request.encoder
             self._knowledge = Knowledge.read(job, data, given.classes, given.hints, encoder)
             known = self._knowledge.beside(data.labels)
-            if self._knowledge.classes and not len(known.labels.classes):
+            if self._knowledge.classes and not known.labels.width:
                 warn(f"{USELESS_NAMES} Guesses will come with the first labels.")
             problem = build_problem(job, data, None, self._options, _EXPECTED_CLASSES)
-            return _Basis(job, data, problem, _by_row(known.labels))
+            unit = str(known.labels.names[0]) if kind.name == "regression" else ""
+            task = kind(self._knowledge.classes, unit)
+            return _Basis(job, data, problem, task.by_row(known.labels)), task
 
     def _solve(self, job: Job, basis: _Basis, labels: Labels, start: Round | None) -> Round:
-        return fit_round(job, basis.problem, self._knowledge.beside(labels), start)
+        return fit_round(job, basis.problem, self._knowledge.beside(labels), self._plan, start)
 
     def _snapshot_of(
-        self, job: Job, basis: _Basis, solved: Round, given: Mapping[int, object], audit: Audit
+        self,
+        task: Task,
+        job: Job,
+        basis: _Basis,
+        solved: Round,
+        given: Mapping[int, object],
+        audit: Audit,
     ) -> Snapshot:
         # As a cache, the results outlive the job's scratch space, which the next refit removes.
         per_row = restore_order(job, basis.data, basis.problem.layout, solved.rows(), cache=True)
-        classes = solved.labels.classes
-        if solved.result is None:
-            return Snapshot(given, classes, {}, (0.0, 1.0), audit, per_row)
-        assessment = solved.result.assessment
-        found = assessment.suspects
-        suspects = dict(zip(found["rows"].tolist(), classes[found["codes"]].tolist(), strict=True))
-        return Snapshot(given, classes, suspects, assessment.accuracy.interval, audit, per_row)
+        names, result = solved.labels.names, solved.result
+        classes = names[: 0 if task.name == "regression" else None]
+        interval, account, rows, suggested = (0.0, 1.0), {}, [], []
+        if isinstance(result, Estimation):
+            account, rows = result.attributes, result.suspects.tolist()
+            suggested = task.answers(result.suggested, names)
+        elif result:
+            interval, found = result.assessment.accuracy.interval, result.assessment.suspects
+            rows, suggested = found["rows"].tolist(), task.answers(found["codes"], names)
+        suspects = dict(zip(rows, suggested, strict=True))
+        return Snapshot(given, classes, suspects, interval, audit, per_row, task, account)
 
     def _choose_rows(self, count: int, excluded: np.ndarray) -> np.ndarray:
         now = self._state.round
-        return rows_to_label(self._problem, now.labels, now.scores, now.novelty, count, excluded)
+        return rows_to_label(self._problem, now.labels, now.certainty, now.novelty, count, excluded)
 
     def _fit_in_full(self, job: Job, labels: Labels) -> Fitted:
-        check_enough(known := self._knowledge.beside(labels), self._knowledge)
-        result = classify(job, self._problem, known, PLAN, ClassPrior(), self._options.stopping)
-        data = replace(self._data, labels=known.labels)
-        return collect_classifier(data, result, PLAN.decision, self._options.out_of_sample)
+        check_enough(known := self._knowledge.beside(labels), bool(self._knowledge.classes))
+        result = learn(job, self._problem, known, self._plan, ClassPrior(), self._options.stopping)
+        return result.collect(replace(self._data, labels=known.labels), self._options.out_of_sample)

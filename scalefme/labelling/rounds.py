@@ -1,4 +1,4 @@
-"""One round of the loop: the default fit to a rough tolerance, once there are two classes."""
+"""One round of the loop: the default fit, to a rough tolerance."""
 
 from dataclasses import dataclass
 
@@ -7,45 +7,61 @@ import numpy as np
 from scalefme.core.layout import PlacedLabels, place_labels
 from scalefme.data.labels import UNLABELLED, with_blank
 from scalefme.data.parameters import Stopping
+from scalefme.data.targets.cells import known_rows
 from scalefme.engine.job import Job
 from scalefme.engine.tables import Table
 from scalefme.engine.tasks import Blocks, fuse_blocks
 from scalefme.fme.assess.novelty import Novelty, measure_novelty
-from scalefme.fme.fit import classify
-from scalefme.fme.guidance.knowledge import Known
+from scalefme.fme.fit import learn
+from scalefme.fme.guidance.knowledge import Known, has_enough
 from scalefme.fme.options import ClassPrior
-from scalefme.fme.plans import Ensemble
+from scalefme.fme.plans import Outcome, Plan
 from scalefme.fme.predictors.softmax import Softmax
 from scalefme.fme.results.classifier import Classification
+from scalefme.fme.targets.results import Estimation
 from scalefme.fme.training.context import ClassificationProblem
-from scalefme.fme.training.methods import Flexible
 from scalefme.fme.training.sample import WHOLE_UP_TO
 
-PLAN = Ensemble(Flexible(None, None, None))
 _TOL, _SMALL_TOL = 3e-2, 3e-3  # enough to choose classes by
 _N_GUESSES = 3
 
 
 @dataclass(frozen=True, eq=False)
 class Round:
-    """Without labels there is no novelty, and with one class no classification."""
+    """Without labels there is no novelty, and with too few no outcome."""
 
     labels: PlacedLabels
     novelty: Novelty | None
-    result: Classification | None = None
+    result: Outcome | None = None
 
     @property
-    def scores(self) -> Blocks | None:
-        """Each row's score for each class."""
-        return self.result.combined.rows if self.result else None
+    def certainty(self) -> Blocks | None:
+        """Scores whose two highest are near each other for a row that is in doubt."""
+        return self.result.certainty if self.result else None
 
     def rows(self) -> Blocks:
         """The per-row arrays of a `Snapshot`, by their names."""
-        softmax = self.result and self.result.assessment.softmax
+        labels, result = self.labels, self.result
         novelty = self.novelty and self.novelty.values
-        return fuse_blocks(
-            _answers, self.labels.codes, self.scores, novelty, softmax, self.labels.classes
-        )
+        if labels.targets:
+            answers = result.rows() if isinstance(result, Estimation) else None
+            return fuse_blocks(_target_answers, labels.Y, answers, novelty)
+        softmax = result.assessment.softmax if isinstance(result, Classification) else None
+        return fuse_blocks(_answers, labels.codes, self.certainty, novelty, softmax, labels.classes)
+
+
+def _target_answers(Y: np.ndarray, answers: Table | None, novelty: np.ndarray | None) -> Table:
+    if answers is None and Y.dtype.kind == "f":
+        answers = {"values": Y[:, 0], "intervals": np.hstack([Y, Y])}
+    elif answers is None:
+        confidence = known_rows(Y).astype(float)
+        answers = {
+            "labels": Y > 0,
+            "probabilities": np.float32(1) * (Y > 0),
+            "confidence": confidence,
+        }
+    novelty = np.ones(len(Y), np.float32) if novelty is None else novelty
+    return answers | {"given": Y, "novelty": novelty}
 
 
 def _answers(
@@ -74,12 +90,16 @@ def _answers(
     }
 
 
-def fit_round(job: Job, problem: ClassificationProblem, known: Known, last: Round | None) -> Round:
+def fit_round(
+    job: Job, problem: ClassificationProblem, known: Known, plan: Plan, last: Round | None
+) -> Round:
     """`last` may serve only if labels have been added since, and none changed."""
-    if len((given := known.labels).classes) < 2:
+    if not has_enough(given := known.labels):
         labels = place_labels(job, problem.layout, given)
         return Round(labels, measure_novelty(job, problem, labels) if given.counts.any() else None)
-    previous = last.result if last and np.array_equal(last.labels.classes, given.classes) else None
-    stopping = Stopping(_TOL if problem.n_rows > WHOLE_UP_TO else _SMALL_TOL, 1000)
-    result = classify(job, problem, known, PLAN, ClassPrior(), stopping, previous)
-    return Round(result.labels, result.assessment.novelty, result)
+    is_alike = last and np.array_equal(last.labels.names, given.names)
+    previous = last.result if last and is_alike else None
+    is_rough = problem.n_rows > WHOLE_UP_TO and not given.targets
+    stopping = Stopping(_TOL if is_rough else _SMALL_TOL, 1000)
+    result = learn(job, problem, known, plan, ClassPrior(), stopping, previous)
+    return Round(result.labels, result.novelty, result)

@@ -13,7 +13,9 @@ def write_suggestions(loop: Labeller, count: int, path: str, overwrite: bool) ->
     if rows := loop.suggest(count, by_row=True):
         snapshot = loop.snapshot()
         blanks = [""] * len(rows)
-        guesses = snapshot.labels_at(rows) if len(snapshot.classes) else blanks
-        more = {"guess": [str(guess) for guess in guesses], "labels": blanks}
+        guesses = (
+            map(snapshot.task.text, snapshot.labels_at(rows)) if snapshot.has_guesses else blanks
+        )
+        more = {"guess": list(guesses), "labels": blanks}
         write_sheet(path, loop.ids(rows), loop.describe(rows), more, overwrite)
     return len(rows)

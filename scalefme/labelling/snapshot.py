@@ -6,11 +6,11 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from scalefme.auditing.audit import Audit
-from scalefme.auditing.judges import OneClass
 from scalefme.auditing.population import Population
 from scalefme.auditing.read_only import ReadOnlyMapping
 from scalefme.data.aliases import Array
-from scalefme.data.columns import Column, as_table, values_at
+from scalefme.data.columns import Column
+from scalefme.labelling.tasks import Classes, Task
 
 
 def _read_only(array: np.ndarray) -> np.ndarray:
@@ -37,6 +37,8 @@ class Snapshot:
         A 90% interval for the accuracy that needs no audit, as in `FME`.
     audit : Audit
         The last audit, which has no rows if there has been none.
+    account : mapping
+        For several labels or a number: the attributes of a fit that say how good it is.
     """
 
     given_labels: Mapping[int, object] = field(repr=False)
@@ -45,20 +47,43 @@ class Snapshot:
     estimated_interval: tuple[float, float]
     audit: Audit = field(repr=False)
     _per_row: Mapping[str, Column | np.ndarray] = field(repr=False)  # by their properties' names
+    task: Task = field(default=Classes(), repr=False)
+    account: Mapping[str, object] = field(default_factory=dict, repr=False)
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "classes", _read_only(self.classes))
-        for name in ("given_labels", "suspects", "_per_row"):
+        for name in ("given_labels", "suspects", "_per_row", "account"):
             object.__setattr__(self, name, ReadOnlyMapping(getattr(self, name)))
 
     def _array(self, name: str) -> Array:
-        values = self._per_row[name]
+        if (values := self._per_row.get(name)) is None:
+            raise AttributeError(f"A loop of the task {self.task.name!r} has no {name}.")
         return values.to_dask() if isinstance(values, Column) else _read_only(values)
 
     @property
     def labels(self) -> Array:
         """Each row's class. A row that was taught keeps its label. With no labels, all are -1."""
         return self._array("labels")
+
+    @property
+    def values(self) -> Array:
+        """Each row's number, in a regression. It is NaN until two rows are taught."""
+        return self._array("values")
+
+    @property
+    def intervals(self) -> Array:
+        """The 90% intervals of those."""
+        return self._array("intervals")
+
+    @property
+    def probabilities(self) -> Array:
+        """Of each of several labels."""
+        return self._array("probabilities")
+
+    @property
+    def has_guesses(self) -> bool:
+        """Whether the labels so far tell anything of the other rows."""
+        return bool(len(self.classes) if self.task.name == "classes" else self.account)
 
     @property
     def confidence(self) -> Array:
@@ -90,9 +115,8 @@ class Snapshot:
 
     def population(self) -> Population:
         """The unlabelled rows with these predictions, for an audit to draw from."""
-        return Population(dict(self._per_row), OneClass(self.classes))
+        return Population(dict(self._per_row), self.task.judge(self.classes))
 
     def labels_at(self, rows: Sequence[int]) -> list:
-        """Return the classes of a few rows. Out of core, only their shards are read."""
-        table = as_table(self._per_row["labels"], "labels")
-        return values_at(table, "labels", np.array(rows, np.int64)).tolist()
+        """Return the answers for a few rows. Out of core, only their shards are read."""
+        return self.task.guesses(self.population().at(rows), self.classes) if len(rows) else []

@@ -11,12 +11,14 @@ from itertools import pairwise
 
 import numpy as np
 from scipy import linalg, sparse
+from scipy.stats import rankdata
 
 from scalefme import constants
 from scalefme.data.columns import Column
 from scalefme.data.labels import UNLABELLED, Labels
 from scalefme.data.sources import DataSource
 from scalefme.data.statistics import random_keys
+from scalefme.data.targets.cells import known_cells
 from scalefme.engine import tables
 from scalefme.engine.execution import gather
 from scalefme.engine.job import Job
@@ -79,13 +81,23 @@ def _evidence(squares: np.ndarray, Y: np.ndarray) -> float:
         # The centred rows have one dimension less, in which the kernel is only the noise.
         volume = np.log(root.diagonal()).sum() - np.log(noise) / 2
         found.append(-(len(Y) - 1) * np.log(misfit) / 2 - volume)
-    return (Y.shape[1] - 1) * max(found)
+    return max(1, Y.shape[1] - 1) * max(found)
 
 
-def learn_shares(distances: np.ndarray, codes: np.ndarray, plain: np.ndarray) -> list[float]:
+def _centered_targets(known: Table) -> np.ndarray | None:
+    """None if the labels can say nothing of the blocks."""
+    if "Y" not in known:
+        Y = (known["code"][:, None] == np.unique(known["code"])).astype(float)
+        return Y - Y.mean(axis=0) if 1 < Y.shape[1] < len(Y) else None
+    Y = known["Y"]
+    # Ranks, since one wild number would otherwise decide.
+    masked = np.ma.array(rankdata(Y, axis=0) if Y.dtype.kind == "f" else Y, mask=~known_cells(Y))
+    Y = (masked - masked.mean(axis=0)).filled(0)
+    return Y[:, Y.any(axis=0)] if Y.any() and len(Y) > 2 else None
+
+
+def learn_shares(distances: np.ndarray, Y: np.ndarray, plain: np.ndarray) -> list[float]:
     """`distances` are each block's squares between labelled rows, in its own variances."""
-    Y = (codes[:, None] == np.unique(codes)).astype(float)
-    Y -= Y.mean(axis=0)
     evidence: dict[tuple, float] = {}
 
     def shares(levels: tuple) -> np.ndarray:
@@ -151,17 +163,18 @@ def weighed_by_labels(
 ) -> DataSource:
     """Rows of several blocks, weighed anew, unless no share's root moves by the `tolerance`."""
     recipe = Recipe.from_state(source.preparation)
-    if not recipe or len(recipe.weights.get("shares", ())) < 2 or len(labels.classes) < 2:
+    if not recipe or len(recipe.weights.get("shares", ())) < 2 or labels.counts.sum() < 3:
         return source
     with job.progress.step("weigh blocks"):
-        table = side_by_side(source.rows(job).table, labels.table)
+        targets = [labels.targets.table] if labels.targets else []
+        table = side_by_side(source.rows(job).table, labels.table, *targets)
         rate = _JUDGED_ROWS / labels.counts.sum()
         known = tables.concatenate(gather(_labelled, table.blocks, table.starts, rate))
-        if not 1 < len(np.unique(known["code"])) < len(known["code"]):  # which says nothing
+        if (Y := _centered_targets(known)) is None:
             return source
         now = np.array(recipe.weights["shares"])
         distances = _distances(known["X"], recipe.plan["edges"]) / now[:, None, None]
-        shares = learn_shares(distances, known["code"], np.array(recipe.weights["plain"]))
+        shares = learn_shares(distances, Y, np.array(recipe.weights["plain"]))
     if (abs(np.sqrt(shares) - np.sqrt(now)) < tolerance).all():
         return source
     weights = recipe.weights | {"shares": shares, "by_labels": True}

@@ -35,8 +35,13 @@ def _picture(plot: Callable, model: Estimator, width: float, height: float) -> s
     return base64.b64encode(image.getvalue()).decode()
 
 
-def _listing(model: Estimator, chosen: np.ndarray) -> list[dict[str, object]]:
-    table = rows.rows_at(model, chosen, "ids", "given", "labels", "confidence")
+def _listing(model: Any, chosen: np.ndarray) -> list[dict[str, object]]:
+    table = rows.rows_at(
+        model, chosen, "ids", "given", "labels", "confidence", "values", "intervals"
+    )
+    if rows.has_targets(model) and len(chosen):
+        answers = {"given": table["given"], "labels": table.get("labels", table.get("values"))}
+        table |= {name: np.array(model._as_texts(Y)) for name, Y in answers.items()}
     cells = zip(*(column.tolist() for column in table.values()), strict=True)
     captions = ({"caption": model._notes.get("captions", {}).get(str(row), "")} for row in chosen)
     return [dict(zip(table, row, strict=True)) | next(captions) for row in cells]
@@ -44,6 +49,9 @@ def _listing(model: Estimator, chosen: np.ndarray) -> list[dict[str, object]]:
 
 def _suspects(model: Any) -> list[dict[str, Any]]:
     listing = _listing(model, model.label_issues_[:_LISTED_ROWS])
+    if rows.has_targets(model):
+        texts = model._as_texts(model._model.suggested[:_LISTED_ROWS])
+        return [row | {"suggested": text} for row, text in zip(listing, texts, strict=True)]
     for row, code in zip(listing, model._model.suggested, strict=False):
         row["suggested"] = "" if code == UNLABELLED else model.classes_[code].item()
     return listing
@@ -57,7 +65,7 @@ def _classes(model: Estimator, name: str) -> dict[str, object]:
     listed = counts.most_common(_LISTED_CLASSES)
     return {
         "count": len(counts.keys() - {None}),
-        "n_given": given.total(),
+        "n_given": model._notes.get("n_given", given.total()),
         "rows": [(label, count, given[label]) for label, count in listed],
         "picture": _picture(plots.plot_class_counts, model, 5, 1 + 0.22 * min(30, len(listed))),
     }
@@ -67,21 +75,25 @@ def _finite(value: float | None) -> float | None:
     return value if value is not None and math.isfinite(value) else None
 
 
-def _contents(model: Estimator) -> dict[str, object]:
+def _contents(model: Any) -> dict[str, object]:
     fitted = vars(model)
     name = plots.coloured_by(model)
     steps = plots.history(model)[1]
-    decides = "confidence" in model._per_row
+    decides = "confidence" in model._per_row or rows.has_targets(model)
     graph = model._notes.get("graph") or {}
     islands = np.array(graph.get("islands", []), np.int64).reshape(-1, 2)
     certificate = model._notes.get("audit", {}).get("certificate")
     warned = model._notes.get("warnings", [])
+    is_regression = "values" in model._per_row
+    has_map = "embedding" in model._per_row and not is_regression
     return {
         "model": model,
         "method": type(model).__name__,
         "version": __version__,
         "n_rows": rows.count_rows(model),
-        "embedding": "embedding" in model._per_row and _picture(plots.plot_embedding, model, 9, 6),
+        "embedding": has_map and _picture(plots.plot_embedding, model, 9, 6),
+        "left_out": is_regression and _picture(plots.plot_left_out, model, 5, 4),
+        "account": rows.has_targets(model) and model._account(),
         "convergence": len(steps) and _picture(plots.plot_convergence, model, 5, 3.2),
         "warnings": warned,
         "classes": name and _classes(model, name),

@@ -7,6 +7,7 @@ import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
 from scalefme.core.estimator import Estimator
+from scalefme.data.labels import with_blank
 from scalefme.data.parameters import check_integer
 from scalefme.errors import InputError
 from scalefme.extras import require
@@ -41,6 +42,8 @@ def _plain(name: object) -> str:
 
 
 def coloured_by(model: Estimator) -> str | None:
+    if "values" in model._per_row:
+        return None
     return next((name for name in ("labels", "given") if name in model._per_row), None)
 
 
@@ -87,6 +90,10 @@ def plot_embedding(model: Estimator, *, ax: "Axes | None" = None, max_points: in
     points, method = _flat(table["embedding"])
     name = coloured_by(model)
     labels = table[name] if name else np.full(len(points), -1)
+    if labels.ndim > 1:  # by the rarest of a row's labels
+        rarities = labels / (1 + labels.sum(axis=0))
+        classes = with_blank(vars(model)["classes_"])
+        labels = classes[np.where(labels.any(axis=1), rarities.argmax(axis=1), -1)]
     sizes = Counter(labels[~rows.is_blank(labels)].tolist())
     shown = sorted(label for label, _ in sizes.most_common(_MOST_COLOURS))
     palette = require("matplotlib", "report", "Plotting").colormaps["tab20"].colors
@@ -199,4 +206,13 @@ def plot_precision(model: Estimator, ax: "Axes") -> "Axes":
         ax.axvline(100 * count / certificate["n_unlabelled"], color="green", label="Accepted")
     ax.set(xlabel="Share accepted, %", ylabel="Precision, %", xlim=(0, 100))
     ax.legend(frameon=False)
+    return ax
+
+
+def plot_left_out(model: Estimator, ax: "Axes") -> "Axes":
+    """Known values, against what the fit makes of each without it."""
+    given, predicted = np.array(model._notes["left_out"]).T
+    ax.scatter(given, predicted, s=12)
+    ax.axline((given[0], given[0]), slope=1, color="gray", linestyle="--")
+    ax.set(xlabel="Given", ylabel="Predicted when left out")
     return ax

@@ -7,11 +7,19 @@ import numpy as np
 
 from scalefme.core.estimator import Estimator
 from scalefme.data.columns import as_table, values_at
+from scalefme.data.targets.cells import known_rows
 from scalefme.engine.shards import side_by_side
 from scalefme.engine.tables import Table
 
 
+def has_targets(model: Estimator) -> bool:
+    """Whether it gives several labels a row, or a number."""
+    return hasattr(model, "_as_texts")
+
+
 def is_blank(labels: np.ndarray) -> np.ndarray:
+    if labels.ndim > 1:
+        return ~known_rows(labels)
     return labels == ("" if labels.dtype.kind in "OU" else -1)
 
 
@@ -36,6 +44,10 @@ def class_counts(model: Estimator, name: str) -> Counter:
     """The rows of each class in the column `name`. Unlabelled ones count under None."""
     counts: Counter = Counter()
     for block in _scan(model, name) if name in model._per_row else ():
+        if block[name].ndim > 1:
+            names = vars(model)["classes_"].tolist()
+            counts.update(dict(zip(names, (block[name] > 0).sum(axis=0).tolist(), strict=True)))
+            continue
         classes, sizes = np.unique(block[name], return_counts=True)
         keys = np.where(is_blank(classes), np.array(None), classes).tolist()
         counts.update(dict(zip(keys, sizes.tolist(), strict=True)))

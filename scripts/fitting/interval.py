@@ -8,7 +8,7 @@ import pandas as pd
 from scipy.optimize import minimize
 
 from scalefme.fme.assess.accuracy import accuracy_terms, angle, on_angles
-from scalefme.fme.fit import classify
+from scalefme.fme.fit import learn
 from scalefme.fme.guidance.knowledge import Known
 from scalefme.fme.options import ClassPrior
 from scripts import labellings, suite
@@ -69,7 +69,7 @@ def _label_sets(name, X, truth):
 
 def _observe_fit(problem, encode, truth, y):
     job, labels = encode(y)
-    result = classify(job, problem, Known(labels), PLAN, ClassPrior(), OPTIONS.stopping)
+    result = learn(job, problem, Known(labels), PLAN, ClassPrior(), OPTIONS.stopping)
     order = whole(problem.layout.row_numbers)
     right = labels.classes[whole(result.combined.rows).argmax(axis=1)] == truth[order]
     return result.assessment.indicators, right[y[order] < 0].mean()

@@ -11,6 +11,7 @@ from click.core import ParameterSource
 import scalefme
 from scalefme.cli.data_options import (
     DataArgument,
+    classes_option,
     data_argument,
     knowledge_of,
     knowledge_options,
@@ -22,6 +23,7 @@ from scalefme.cli.running import Run, cluster_options
 from scalefme.errors import InputError
 
 _UNSUPERVISED = {"FMEU", "LPP", "SpectralRegression", "CF", "LCF", "LCCF", "NMF", "NLCF"}
+_KNOWLEDGE: dict[str, Any] = {"FME": knowledge_options, "MultiLabelFME": classes_option}
 
 
 def graph_command() -> click.Command:
@@ -78,10 +80,16 @@ def _summary(model: Any) -> dict[str, Any]:
     summary |= {
         name: fitted[name].tolist() for name in ("classes", "eigenvalues") if name in fitted
     }
+    kept = (
+        "accuracy_interval",
+        "f1_interval",
+        "error_interval",
+        "advice",
+        "source_weights",
+        "unit",
+    )
+    summary |= {name: fitted[name] for name in kept if name in fitted}
     if "baselines" in fitted:
-        summary["accuracy_interval"] = fitted["accuracy_interval"]
-        summary["advice"] = fitted["advice"]
-        summary["source_weights"] = fitted["source_weights"]
         summary["baselines"] = _finite(fitted["baselines"])
         summary["hints"] = {name: _finite(own) for name, own in fitted["hints"].items()}
     return summary | {"n_rows": model._per_row["embedding"].shape[0], "seconds": model._seconds}
@@ -116,7 +124,7 @@ def fit_command(name: str) -> click.Command:
     @output_option
     @overwrite_option
     @labels_option
-    @(knowledge_options if name == "FME" else lambda command: command)
+    @(_KNOWLEDGE.get(name, lambda command: command))
     @click.option(
         "--graph",
         metavar="PATH",
@@ -159,6 +167,8 @@ def fit_command(name: str) -> click.Command:
         message = f"Wrote {output}: {name} on {summary['n_rows']:,} rows."
         if "accuracy_interval" in summary:
             message = _account(summary) + message
+        elif hasattr(model, "_account"):
+            message = f"{model._account()}\n{message}"
         return {"message": message, "output": output, "method": name} | summary
 
     return fit

@@ -23,13 +23,13 @@ def _fitted_columns(model: Any, answers: Answers, embedding: bool) -> dict:
     if answers.needs_probabilities and "probabilities" not in columns:
         raise InputError("This result was stored without its rows' probabilities: fit it again.")
     if hasattr(model, "label_issues_") and answers.output:
-        like = as_table(columns["labels"], "labels")
+        like = as_table(columns["embedding"], "embedding")
         columns |= suspect_columns(
-            like, model.label_issues_, model._model.suggested, model.classes_
+            like, model.label_issues_, model._model.suggested, getattr(model, "classes_", None)
         )
     if hasattr(model, "certificate") and (certificate := model.certificate()):
         columns["accepted"] = certificate._accepted
-    if "labels" in columns and not (embedding or answers.into):
+    if {"labels", "values"} & {*columns} and not (embedding or answers.into):
         columns.pop("embedding", None)
     return columns
 

@@ -12,12 +12,18 @@ from scalefme.fme.training.typical import Typical
 
 
 @dataclass(frozen=True, eq=False)
-class Combined:
-    """The final scores. A row's class is the one with the highest."""
+class Average:
+    """The sources' scores, in one table."""
 
     rows: Blocks
     predictor: Predictor  # the part of them that a new row's features alone give
     weights: dict[str, float]  # of each source, by its name
+
+
+@dataclass(frozen=True, eq=False)
+class Combined(Average):
+    """The final scores of classes. A row's class is the one with the highest."""
+
     left_out: np.ndarray  # what the sample's tested labels would have scored
     fair: np.ndarray  # the same, under a rule that is fair to judge a label by
     margins: tuple[np.ndarray, np.ndarray]  # the best class's lead: on those labels, and on others

@@ -38,8 +38,8 @@ class Known:
 
     @property
     def has_guides(self) -> bool:
-        """Whether there is more than the labels."""
-        return self.directions is not None or bool(self.hints)
+        """Whether there is more than the labels. For several labels, names are a plain source."""
+        return not self.labels.targets and (self.directions is not None or bool(self.hints))
 
     @property
     def fingerprint(self) -> tuple:
@@ -107,7 +107,11 @@ class Knowledge:
         named = open_classes(classes, source.choices.get("encoding"))
         with job.progress.step("read and check"):
             found = open_hints(job, hints, source, len(data.rows))
-            if named and (by_keywords := keyword_hints(job, source, named)):
+            if (
+                named
+                and not data.labels.targets
+                and (by_keywords := keyword_hints(job, source, named))
+            ):
                 found["keywords"] = by_keywords
         return cls(source, encoder, named, found)
 
@@ -129,6 +133,12 @@ class Knowledge:
 
     def beside(self, labels: Labels, where: str = "y") -> Known:
         """With these trusted labels. A class of which nothing is known is left out."""
+        if targets := labels.targets:
+            if not self.classes:
+                return Known(labels, self._of_own_names(targets.names))
+            directions = self._directions_of(self.classes)
+            codes = self.classes.codes_of(targets.names.tolist(), where)
+            return Known(labels, None if directions is None else directions[codes])
         if self.classes:
             classes, directions = self.classes.names, self._directions_of(self.classes)
             codes = self.classes.codes_of(labels.classes.tolist(), where)
@@ -163,9 +173,18 @@ def _without_unknown(known: Known) -> Known:
     )
 
 
-def check_enough(known: Known, knowledge: Knowledge) -> None:
+def has_enough(labels: Labels) -> bool:
+    """Whether a fit could tell anything apart."""
+    if labels.targets:
+        return bool(labels.width and labels.counts.sum() >= 2)
+    return len(labels.classes) >= 2
+
+
+def check_enough(known: Known, has_names: bool) -> None:
     """Refuse a fit that could tell no two classes apart."""
-    if len(known.labels.classes) >= 2:
+    if has_enough(known.labels):
         return
-    cause = USELESS_NAMES if knowledge.classes else "The labels and hints name under two classes."
+    if known.labels.targets:
+        raise InputError("A fit needs at least two labelled rows, and at least one label.")
+    cause = USELESS_NAMES if has_names else "The labels and hints name under two classes."
     raise InputError(f"{cause} Label rows of at least two classes, or give hints.")

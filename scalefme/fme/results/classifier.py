@@ -12,8 +12,9 @@ from scalefme.core.results import Fitted, State
 from scalefme.data.columns import as_table
 from scalefme.data.items import captions_at
 from scalefme.engine.tables import Table
-from scalefme.engine.tasks import fuse_blocks
+from scalefme.engine.tasks import Blocks, fuse_blocks
 from scalefme.fme.assess.assessment import Assessment
+from scalefme.fme.assess.novelty import Novelty
 from scalefme.fme.assess.suggestions import REPORTED_ROWS, rows_to_label
 from scalefme.fme.assess.suspects import confusions
 from scalefme.fme.combine.result import Combined
@@ -28,7 +29,7 @@ from scalefme.fme.results import new_rows
 from scalefme.fme.results.embedding import collect_embedding
 from scalefme.fme.sources.manifold import ManifoldScores
 from scalefme.fme.sources.protocol import SourceScores
-from scalefme.fme.training.context import Training
+from scalefme.fme.training.context import ClassificationProblem, Training
 from scalefme.prepare.classes.marks import class_marks
 
 
@@ -41,6 +42,21 @@ class Classification:
     combined: Combined
     assessment: Assessment
     guidance: Guidance | None
+    decision: str
+
+    @property
+    def novelty(self) -> Novelty:
+        """How far each row lies from the labels."""
+        return self.assessment.novelty
+
+    @property
+    def certainty(self) -> Blocks:
+        """Scores whose two highest are near each other for a row that is in doubt."""
+        return self.combined.rows
+
+    def collect(self, data: Input, out_of_sample: str) -> Fitted:
+        """Add these results to those that every fit has."""
+        return _collect(data, self, out_of_sample)
 
     @property
     def labels(self) -> PlacedLabels:
@@ -66,7 +82,6 @@ def _model(
     result: Classification,
     solution: Solution,
     embedding: Scorer,
-    decision: str,
     out_of_sample: str,
     in_memory: bool,
 ) -> ClassifierModel:
@@ -82,7 +97,9 @@ def _model(
         columns=training.problem.columns,
     )
     if out_of_sample == "linear":
-        softmax, agreement = new_rows.softmax_for_map(solution, combined, model.softmax, decision)
+        softmax, agreement = new_rows.softmax_for_map(
+            solution, combined, model.softmax, result.decision
+        )
         return replace(model, softmax=softmax, agreement=agreement)
     if out_of_sample == "auto":
         sizes = assessment.indicators.sizes
@@ -107,23 +124,18 @@ def _attributes(result: Classification) -> dict[str, object]:
     }
 
 
-def _report_notes(data: Input, result: Classification) -> State:
+def listed_rows(
+    problem: ClassificationProblem,
+    labels: PlacedLabels,
+    certainty: Blocks,
+    novelty: Novelty,
+    suspects: np.ndarray,
+) -> State:
     """What the report lists. It has only the model, so the rows' captions are kept too."""
-    training = result.training
-    rows = rows_to_label(
-        training.problem,
-        result.labels,
-        result.combined.rows,
-        result.assessment.novelty,
-        REPORTED_ROWS,
-        pool_rows=800,
-    )
-    listed = np.append(rows, result.assessment.suspects["rows"][:REPORTED_ROWS])
-    return {
-        "next_rows": rows.tolist(),
-        "captions": dict(zip(map(str, listed), captions_at(data.source, listed), strict=True)),
-        "confusions": confusions(training, result.combined),
-    }
+    rows = rows_to_label(problem, labels, certainty, novelty, REPORTED_ROWS, pool_rows=800)
+    listed = np.append(rows, suspects[:REPORTED_ROWS])
+    captions = dict(zip(map(str, listed), captions_at(problem.source, listed), strict=True))
+    return {"next_rows": rows.tolist(), "captions": captions}
 
 
 def _predicted_counts(
@@ -141,10 +153,7 @@ def _with_novelty(table: Table, novelty: np.ndarray) -> Table:
     return table | {"novelty": novelty}
 
 
-def collect_classifier(
-    data: Input, result: Classification, decision: str, out_of_sample: str
-) -> Fitted:
-    """Add a classifier's own results to those that every fit has."""
+def _collect(data: Input, result: Classification, out_of_sample: str) -> Fitted:
     training, combined, assessment = result.training, result.combined, result.assessment
     job = training.job
     solution = _reported_embedding(result)
@@ -164,8 +173,15 @@ def collect_classifier(
     )
     with job.progress.step("results"):
         embedding = cast(EmbeddingModel, fitted.model).embedding
-        model = _model(result, solution, embedding, decision, out_of_sample, data.source.in_memory)
-        notes = _report_notes(data, result)
+        model = _model(result, solution, embedding, out_of_sample, data.source.in_memory)
+        notes = listed_rows(
+            training.problem,
+            result.labels,
+            combined.rows,
+            result.novelty,
+            assessment.suspects["rows"],
+        )
+        notes["confusions"] = confusions(training, combined)
         notes["predicted"] = _predicted_counts(result, solution, model, out_of_sample)
         notes["marks"] = class_marks(
             data.source, as_table(fitted.per_row["labels"], "labels"), classes

@@ -9,7 +9,7 @@ from scalefme.engine.tables import Table, concatenate, take
 from scalefme.engine.tasks import fuse_blocks
 from scalefme.fme import rules
 from scalefme.fme.assess.calibration import calibrate
-from scalefme.fme.combine.result import Combined
+from scalefme.fme.combine.result import Average, Combined
 from scalefme.fme.predictors.batches import BatchCorrection
 from scalefme.fme.predictors.neighbors import NeighborIndex, NeighborScorer
 from scalefme.fme.predictors.protocol import LinearPredictor, Predictor
@@ -40,7 +40,7 @@ def _draw_prototypes(
     return {"points": points[kept], "residuals": residuals, "numbers": numbers[kept]}
 
 
-def by_prototypes(training: Training, combined: Combined, sizes: np.ndarray) -> PrototypePredictor:
+def by_prototypes(training: Training, combined: Average, sizes: np.ndarray) -> PrototypePredictor:
     """Keep about 4,000 rows, with some of each class. `sizes` are the classes'."""
     problem = training.problem
     rates = np.maximum(_PROTOTYPES / problem.n_rows, _LEAST_A_CLASS / np.maximum(sizes, 1))
@@ -60,11 +60,11 @@ def by_prototypes(training: Training, combined: Combined, sizes: np.ndarray) -> 
 
 
 def by_neighbors(
-    training: Training, combined: Combined, index: NeighborIndex, in_memory: bool
+    training: Training, combined: Average, index: NeighborIndex, in_memory: bool
 ) -> NeighborScorer:
     """Keep what the sources' predictors miss of every fitted row's scores."""
     residuals = fuse_blocks(np.subtract, combined.rows, training.scores_of(combined.predictor))
-    kept = kept_values(training.job, residuals, len(training.labels.classes), in_memory)
+    kept = kept_values(training.job, residuals, training.labels.width, in_memory)
     return NeighborScorer(combined.predictor, index, kept)
 
 

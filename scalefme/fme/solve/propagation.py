@@ -1,14 +1,15 @@
 """Solving A F = right-hand side for every class, in batches of columns that fit memory."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass, replace
-from functools import cache, partial
+from functools import cache, lru_cache, partial
 
 import numpy as np
 
 from scalefme.core.layout import PlacedLabels
 from scalefme.data.labels import UNLABELLED, one_hot
 from scalefme.data.parameters import Stopping
+from scalefme.data.targets.cells import known_cells
 from scalefme.engine.checkpoints import Checkpoints
 from scalefme.engine.job import Job, materialize
 from scalefme.engine.resources import Resources, setting
@@ -40,16 +41,16 @@ class _Equations:
     """A x = rhs, where each function takes a range of classes. F is x, plus `known` if given."""
 
     name: tuple  # tells them from others of the same job
-    system: Callable[[], GraphSystem]  # a resumed job may need none
+    groups: Sequence[range]  # of the columns that share a matrix A
+    system: Callable[[range], tuple[GraphSystem, Blocks]]  # a group's, with its residual weights
     rhs: Callable[[range], Blocks]
-    residual_weights: Blocks
     known: Callable[[range], Blocks] | None = None
 
 
-def _class_ranges(resources: Resources, n_rows: int, n_classes: int) -> list[range]:
+def _class_ranges(resources: Resources, n_rows: int, group: range) -> list[range]:
     fitting = resources.threads * resources.thread_memory / 3 / (8 * _VECTORS_IN_FLIGHT * n_rows)
     size = setting("batch-columns") or int(np.clip(fitting, _LEAST_BATCH, _MOST_BATCH))
-    parts = np.array_split(np.arange(n_classes), -(-n_classes // size))
+    parts = np.array_split(group, -(-len(group) // size))
     return [range(part[0], part[-1] + 1) for part in parts]
 
 
@@ -61,12 +62,12 @@ def _solve_batch(
     scratch: Scratch,
     job: Job,
     equations: _Equations,
+    group: range,
     columns: range,
     start: Blocks | None,
     stopping: Stopping,
 ) -> _Batch:
-    system = equations.system()
-    weights = equations.residual_weights
+    system, weights = equations.system(group)
     with job.progress.step("solve"):
         solved = pcg(
             system,
@@ -89,7 +90,6 @@ def _solve(
     job: Job,
     problem: Problem,
     equations: _Equations,
-    n_classes: int,
     ridge: float,
     start: Blocks | None,
     stopping: Stopping,
@@ -100,12 +100,14 @@ def _solve(
             _solve_batch,
             job,
             equations,
+            group,
             columns,
             start,
             stopping,
             variant=(equations.name, columns),
         )
-        for columns in _class_ranges(job.resources, problem.n_rows, n_classes)
+        for group in equations.groups
+        for columns in _class_ranges(job.resources, problem.n_rows, group)
     ]
     worst = max(batches, key=lambda batch: batch.residual)
     warn_unless_converged("PCG", worst.n_iter, worst.residual, stopping.tol)
@@ -128,6 +130,20 @@ def label_weights(
 def weighted_targets(codes: np.ndarray, columns: range, weight: float | np.ndarray) -> np.ndarray:
     """Those columns of U Y."""
     return label_weights(codes, weight)[:, None] * one_hot(codes, columns)
+
+
+def _weights_where_known(
+    codes: np.ndarray, Y: np.ndarray, weight: float, at: int | None
+) -> np.ndarray:
+    """A column that no row knows, and so has no place `at`, is held to 0 by all labelled rows."""
+    return label_weights(codes, weight) * (True if at is None else known_cells(Y[:, at]))
+
+
+def _weighted_columns(
+    codes: np.ndarray, Y: np.ndarray, columns: range, weight: float
+) -> np.ndarray:
+    Y = Y[:, columns.start : columns.stop]
+    return label_weights(codes, weight)[:, None] * np.where(known_cells(Y), Y, 0.0)
 
 
 def residual_weights(U: np.ndarray, mean_degree: float) -> np.ndarray:
@@ -154,14 +170,25 @@ def propagate(
     """
     M = problem.laplacian.normalized() if normalized else problem.laplacian
     weight = label_weight if labels.weights is None else label_weight * labels.weights
-    U = fuse_blocks(label_weights, labels.codes, weight, everywhere)
-    equations = _Equations(
-        (label_weight, beta, ridge, stopping.tol, labels.weights is None),
-        cache(lambda: flexible_system(job, problem, M, U, beta, ridge, stopping.tol)),
-        lambda columns: fuse_blocks(weighted_targets, labels.codes, columns, weight),
-        fuse_blocks(residual_weights, U, M.mean_degree),
-    )
-    solution = _solve(job, problem, equations, len(labels.classes), ridge, start, stopping)
+    targets = labels.targets
+
+    @lru_cache(1)
+    def system(group: range) -> tuple[GraphSystem, Blocks]:
+        U = fuse_blocks(label_weights, labels.codes, weight, everywhere)
+        if targets:
+            at = group.start if targets.counts[group.start] else None
+            U = fuse_blocks(_weights_where_known, labels.codes, labels.Y, weight, at)
+        weights = fuse_blocks(residual_weights, U, M.mean_degree)
+        return flexible_system(job, problem, M, U, beta, ridge, stopping.tol), weights
+
+    def rhs(columns: range) -> Blocks:
+        if targets:
+            return fuse_blocks(_weighted_columns, labels.codes, labels.Y, columns, weight)
+        return fuse_blocks(weighted_targets, labels.codes, columns, weight)
+
+    name = label_weight, beta, ridge, stopping.tol, labels.weights is None
+    equations = _Equations(name, targets.groups if targets else [range(labels.width)], system, rhs)
+    solution = _solve(job, problem, equations, ridge, start, stopping)
     return replace(solution, beta=beta)
 
 
@@ -176,11 +203,14 @@ def propagate_clamped(
     M = problem.laplacian
     free = fuse_blocks(np.equal, labels.codes, UNLABELLED)
     targets = partial(map_blocks, one_hot, labels.codes)
-    equations = _Equations(
-        (),
-        cache(lambda: GraphSystem(problem, GraphOperator(M, 0.0, job.resources, free), 0, ridge)),
-        lambda columns: fuse_blocks(_pull, M.multiply(targets(columns)), free),
-        Blocks([None] * len(free)),
-        known=targets,
-    )
-    return _solve(job, problem, equations, len(labels.classes), ridge, None, stopping)
+
+    @cache
+    def system(_: range) -> tuple[GraphSystem, Blocks]:
+        operator = GraphOperator(M, 0.0, job.resources, free)
+        return GraphSystem(problem, operator, 0, ridge), Blocks([None] * len(free))
+
+    def rhs(columns: range) -> Blocks:
+        return fuse_blocks(_pull, M.multiply(targets(columns)), free)
+
+    equations = _Equations((), [range(labels.width)], system, rhs, known=targets)
+    return _solve(job, problem, equations, ridge, None, stopping)

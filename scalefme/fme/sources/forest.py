@@ -4,7 +4,9 @@ scikit-learn grows the trees. They are kept as arrays, which a small kernel walk
 a worker nor a stored model needs scikit-learn's classes.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, ClassVar
 from warnings import catch_warnings, filterwarnings
 
@@ -13,11 +15,12 @@ from scipy import sparse
 
 from scalefme.data.labels import UNLABELLED
 from scalefme.data.statistics import random_keys
+from scalefme.data.targets.cells import known_cells
 from scalefme.engine.execution import gather
 from scalefme.engine.tables import Matrix, Table, concatenate, dense, take
 from scalefme.fme.predictors.protocol import Predictor
 from scalefme.fme.sources.protocol import SourceScores
-from scalefme.fme.training.context import Training
+from scalefme.fme.training.context import ClassificationProblem, Training, sample_targets
 from scalefme.fme.training.offsets import find_batches
 from scalefme.fme.training.sample import pick_rows
 from scalefme.kernels.paths import find_leaves
@@ -65,33 +68,36 @@ class ForestPredictor(Predictor):
         return np.concatenate([self.votes(X[start : start + _TILE_ROWS]) for start in starts])
 
 
-def _as_arrays(trees: list[Any], classes: np.ndarray, n_classes: int) -> Table:
+def _as_arrays(trees: list[Any]) -> Table:
     roots = np.cumsum([0] + [tree.node_count for tree in trees])
     offsets = np.repeat(roots[:-1], np.diff(roots))[:, None]
     children = np.vstack([np.column_stack([t.children_left, t.children_right]) for t in trees])
     is_leaf = children[:, 0] < 0
     children = np.where(is_leaf[:, None], np.arange(roots[-1])[:, None], children + offsets)
-    in_leaves = (tree.value[:, 0] * (tree.children_left < 0)[:, None] for tree in trees)
-    shares = sparse.vstack([sparse.csr_array(own, dtype=np.float32) for own in in_leaves], "csr")
-    columns = classes[shares.indices].astype(np.int32)
     return {
         "roots": roots[:-1].astype(np.int32),
         "columns": np.concatenate([tree.feature for tree in trees]).clip(0).astype(np.int32),
         "thresholds": np.concatenate([tree.threshold for tree in trees]),
         "children": children.astype(np.int32),
-        "shares": sparse.csr_array((shares.data, columns, shares.indptr), (roots[-1], n_classes)),
     }
 
 
-def grow_forest(
-    X: Matrix, codes: np.ndarray, n_classes: int, seed: int, weights: np.ndarray | None = None
-) -> tuple[ForestPredictor, np.ndarray]:
-    """The forest of scikit-learn's defaults, and which rows each tree did not see.
+def _leaf_means(tree: Any, X: np.ndarray, counts: np.ndarray, Y: Matrix) -> sparse.csr_array:
+    drawn = np.flatnonzero(counts)
+    leaves = tree.apply(X[drawn])
+    weights = counts[drawn] / tree.weighted_n_node_samples[leaves]
+    members = sparse.csr_array((weights, (leaves, drawn)), (tree.node_count, len(X)))
+    return sparse.csr_array(members @ Y, dtype=np.float32)
 
-    With `weights`, each tree draws a row of a class so much less often.
+
+def grow_trees(
+    kind: Callable, X: Matrix, y: np.ndarray, Y: Matrix, seed: int, odds: np.ndarray
+) -> tuple[ForestPredictor, np.ndarray]:
+    """Trees of a `kind` that split by y, and keep the means of Y.
+
+    Each draws its rows by their `odds`. Also gives the rows that each did not see.
     """
     from sklearn import config_context
-    from sklearn.tree import DecisionTreeClassifier
 
     X = dense(X)
     mean = X.mean(axis=0, dtype=np.float64)
@@ -99,47 +105,68 @@ def grow_forest(
     scale[scale == 0] = 1
     standard = _standardized(X, mean, scale)
     random = np.random.RandomState(seed)
-    odds = np.ones(len(X)) if weights is None else weights[codes]
     size = min(round(odds.sum()), _MOST_DRAWS)
     draws = random.choice(len(X), (_TREES, size), p=odds / odds.sum())
     counts = np.array([np.bincount(own, minlength=len(X)) for own in draws], float)
-    # RandomForestClassifier's own checks would take longer than growing small trees does.
+    # A forest's own checks would take longer than growing small trees does.
     with config_context(skip_parameter_validation=True, assume_finite=True), catch_warnings():
         filterwarnings("ignore", "The number of unique classes")
         trees = [
-            DecisionTreeClassifier(max_features="sqrt", random_state=random)
-            .fit(standard, codes, own, check_input=False)
-            .tree_
+            kind(random_state=random).fit(standard, y, own, check_input=False).tree_
             for own in counts
         ]
-    arrays = _as_arrays(trees, np.unique(codes), n_classes)
-    return ForestPredictor(mean, scale, **arrays), counts == 0
+    means = [_leaf_means(tree, standard, own, Y) for tree, own in zip(trees, counts, strict=True)]
+    shares = sparse.vstack(means, "csr")
+    return ForestPredictor(mean, scale, **_as_arrays(trees), shares=shares), counts == 0
+
+
+def grow_forest(
+    X: Matrix, codes: np.ndarray, n_classes: int, seed: int, weights: np.ndarray | None = None
+) -> tuple[ForestPredictor, np.ndarray]:
+    """With scikit-learn's defaults. With `weights`, a class's rows are drawn so much less often."""
+    from sklearn.tree import DecisionTreeClassifier
+
+    Y = sparse.eye_array(n_classes, format="csr")[codes]
+    odds = np.ones(len(codes)) if weights is None else weights[codes]
+    return grow_trees(partial(DecisionTreeClassifier, max_features="sqrt"), X, codes, Y, seed, odds)
 
 
 def _other_labels(
-    part: list, codes: np.ndarray, numbers: np.ndarray, rate: float, taken: np.ndarray
+    part: list,
+    codes: np.ndarray,
+    Y: np.ndarray | None,
+    numbers: np.ndarray,
+    rate: float,
+    taken: np.ndarray,
 ) -> Table:
     kept = np.flatnonzero(codes != UNLABELLED)
     kept = kept[(random_keys(numbers[kept], 7) < rate) & ~np.isin(numbers[kept], taken)]
-    return {"X": pick_rows(part, kept), "codes": codes[kept], "numbers": numbers[kept]}
+    y = codes[kept] if Y is None else np.where(known_cells(Y[kept]), Y[kept], np.nan)
+    return {"X": pick_rows(part, kept), "y": y, "numbers": numbers[kept]}
 
 
-def _labelled_rows(training: Training) -> Table:
-    """The sample's labels, followed by a bounded number of the others."""
-    sample = training.sample
-    problem = training.problem
+def labelled_rows(training: Training) -> Table:
+    """The sample's labels, followed by a bounded number of the others. "y" are codes or targets."""
+    sample, problem, labels = training.sample, training.problem, training.labels
     numbers = sample.rows[sample.labelled]
-    own = {"X": sample.X[sample.labelled], "codes": sample.label_codes, "numbers": numbers}
-    n_labels = training.labels.counts.sum()
+    y = training.once(sample_targets) if labels.targets else sample.label_codes
+    own = {"X": sample.X[sample.labelled], "y": y, "numbers": numbers}
+    n_labels = labels.counts.sum()
     if n_labels == len(numbers) or sample.n_copies:  # a copy would give a left-out label away
         return own
-    rate = min(_MOST_LABELS, _MOST_LABEL_ENTRIES / problem.n_features) / n_labels
-    arguments = problem.features.parts, training.labels.codes, problem.layout.row_numbers
+    width = problem.n_features + labels.width * bool(labels.targets)
+    rate = min(_MOST_LABELS, _MOST_LABEL_ENTRIES / width) / n_labels
+    arguments = problem.features.parts, labels.codes, labels.Y, problem.layout.row_numbers
     others = concatenate(gather(_other_labels, *arguments, rate, numbers))
     return concatenate([own, take(others, np.argsort(others["numbers"]))])
 
 
-def _suits(training: Training) -> bool:
+def split_columns(problem: ClassificationProblem) -> int:
+    """How many of the first features the trees may split."""
+    return problem.n_features if problem.n_features <= _FEW_FEATURES else problem.n_columns
+
+
+def suits_trees(training: Training) -> bool:
     """Trees gain nothing on pixels, words or embeddings, where no column means much alone."""
     problem = training.problem
     if not training.sample.tested.any() or problem.n_columns > _MOST_FEATURES:
@@ -155,15 +182,14 @@ def _suits(training: Training) -> bool:
 
 def fit_forest(training: Training, is_weighted: bool) -> tuple[ForestPredictor, np.ndarray] | None:
     """The forest and its out-of-bag scores, if it suits. Ask for it through `Training.once`."""
-    if not _suits(training):
+    if not suits_trees(training):
         return None
-    labels = _labelled_rows(training)
+    labels = labelled_rows(training)
     n_classes = len(training.labels.classes)
     weights = training.weights if is_weighted else None
     problem = training.problem
-    width = problem.n_features if problem.n_features <= _FEW_FEATURES else problem.n_columns
     forest, unseen = grow_forest(
-        labels["X"][:, :width], labels["codes"], n_classes, problem.seed, weights
+        labels["X"][:, : split_columns(problem)], labels["y"], n_classes, problem.seed, weights
     )
     count = len(training.sample.label_codes)
     return forest, forest.votes(labels["X"][:count], unseen[:, :count])

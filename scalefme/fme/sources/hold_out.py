@@ -8,7 +8,6 @@ from dataclasses import replace
 
 import numpy as np
 
-from scalefme.core.layout import PlacedLabels
 from scalefme.data.labels import UNLABELLED
 from scalefme.fme.blockwise import Stage, at_rows, map_once
 from scalefme.fme.sources.manifold import ManifoldScores, standard_scores
@@ -46,7 +45,7 @@ def left_out_scores(training: Training, scores: ManifoldScores) -> np.ndarray:
     rows = sample.rows[sample.labelled][hidden]
     counts = labels.counts - np.bincount(sample.label_codes[hidden], minlength=len(labels.counts))
     codes = map_once(_without, labels.codes, numbers, rows)
-    others = PlacedLabels(codes, labels.classes, counts, training.weights)
+    others = replace(labels, codes=codes, counts=counts, weights=training.weights)
     stopping = replace(training.stopping, tol=_TOL)
     job = training.job.part("hold-out")
     F = scores.method.solve(job, training.problem, others, scores.parameters, stopping).F

@@ -86,9 +86,10 @@ def solve(
     solution = method.solve(training.job, problem, labels, chosen.parameters, stopping, start)
     moments = training.typical.moments(solution.F)
     solution.F.release()  # until it is combined, since other solves may come first
+    left_out = chosen.left_out if labels.targets else training.sample.widened(chosen.left_out)
     return ManifoldScores(
         rows=solution.F,
-        left_out=moments.mean + moments.deviation * training.sample.widened(chosen.left_out),
+        left_out=moments.mean + moments.deviation * left_out,
         predictor=LinearPredictor(problem.statistics.mean, solution.coefficients),
         method=method,
         parameters=chosen.parameters,

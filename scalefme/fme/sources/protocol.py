@@ -41,7 +41,7 @@ def _check(name: str, scores: SourceScores, training: Training) -> None:
     for field, kind in kinds.items():
         if not isinstance(getattr(scores, field), kind):
             raise InputError(f"The source {name!r} must give {field} as a {kind.__name__}.")
-    shape = len(training.sample.label_codes), len(training.labels.classes)
+    shape = len(training.sample.label_codes), training.labels.width
     if np.shape(scores.predictor(training.sample.X[:2])) != (2, shape[1]):
         raise InputError(f"The predictor of the source {name!r} must give a column for each class.")
     if np.shape(scores.left_out) != shape:

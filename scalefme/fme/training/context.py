@@ -14,12 +14,13 @@ from scalefme.data.parameters import Stopping
 from scalefme.data.partitions import matrices
 from scalefme.data.sources import DataSource
 from scalefme.data.statistics import random_keys
+from scalefme.data.targets.cells import known_cells
 from scalefme.engine.execution import gather
 from scalefme.engine.job import Job
 from scalefme.engine.resources import setting
 from scalefme.engine.tables import Table, concatenate, stack, take
 from scalefme.engine.tasks import Blocks
-from scalefme.fme.blockwise import map_once
+from scalefme.fme.blockwise import at_rows, map_once
 from scalefme.fme.compact import Compact, project
 from scalefme.fme.predictors.protocol import LinearPredictor, Predictor
 from scalefme.fme.problem import Problem, linear_values
@@ -128,6 +129,14 @@ def compact_sample(training: Training) -> Table:
     return {"rows": rows, "rest": rest}
 
 
+def sample_targets(training: Training) -> np.ndarray:
+    """The sample's labelled rows of Y, with NaN for unknown. Ask through `Training.once`."""
+    assert training.labels.Y
+    rows = training.sample.rows[training.sample.labelled]
+    Y = at_rows(training.labels.Y, training.problem.layout.row_numbers, rows)
+    return np.where(known_cells(Y), Y, np.nan)
+
+
 def start_training(
     job: Job,
     problem: ClassificationProblem,
@@ -141,6 +150,7 @@ def start_training(
     sample = draw_sample(problem, labels)
     typical = find_typical(problem, labels)
     counts = sample.distinct_counts(labels.counts)
+    prior = np.ones(1) if labels.targets else prior
     shares = likely_shares(counts) if prior is None else prior
     if prior is None and len(seeds):  # whose count says nothing of their classes' sizes
         shares = np.full(len(counts), 1 / len(counts))

@@ -22,7 +22,7 @@ from scalefme.graph.search.metric import Scaling, squared_norms
 _JITTER = 1e-11  # rows that no label reaches would make the system singular
 # Past these a setting is as good as infinite or 0, and rounding would break the factorisations.
 _MOST_BETA, _LEAST_RIDGE, _WEIGHT_RANGE = 1e3, 1e-8, (1e-8, 1e7)
-_ROUNDING = 1e-15
+_ROUNDING, _UNKNOWN_WEIGHT = 1e-15, 1e-9
 
 
 class Setting(NamedTuple):
@@ -171,8 +171,18 @@ class LeaveOneOut:
         own = np.ones(len(self._Y)) if weights is None else weights[self.sample.label_codes]
         eliminate = lru_cache(1)(self._eliminate)
         return [
-            self._trial(s, own, *eliminate(s.beta, s.ridge, s.label_weight * self._everywhere))
+            self._trial(
+                s, self._Y, own, *eliminate(s.beta, s.ridge, s.label_weight * self._everywhere)
+            )
             for s in settings
+        ]
+
+    def trials_of(self, setting: Setting, parts: list[np.ndarray]) -> list[Trial]:
+        """For columns of targets in place of classes. In each part, whole rows may be NaN."""
+        eliminated = self._eliminate(setting.beta, setting.ridge, 0)
+        return [
+            self._trial(setting, np.nan_to_num(Y), (Y == Y)[:, 0] + _UNKNOWN_WEIGHT, *eliminated)
+            for Y in parts
         ]
 
     def with_graph(self, normalized: bool, everywhere: bool) -> Self:
@@ -183,9 +193,9 @@ class LeaveOneOut:
         return other
 
     def _trial(
-        self, setting: Setting, weights: np.ndarray, C: np.ndarray, V: np.ndarray, schur: np.ndarray
+        self, setting: Setting, Y: np.ndarray, weights: np.ndarray, *eliminated: np.ndarray
     ) -> Trial:
-        Y = self._Y
+        C, V, schur = eliminated
         hat = _hat(schur, setting.label_weight, weights)
         labelled = hat @ Y
         if self._everywhere:

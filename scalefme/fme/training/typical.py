@@ -101,6 +101,6 @@ def find_typical(
     n_unlabelled = n_rows - labels.counts.sum()
     only_unlabelled = has_enough_unlabelled(n_unlabelled, n_classes)
     mask = map_once(_mask, labels.codes, among, only_unlabelled)
-    size = min(_SAMPLE_ROWS, _SAMPLE_ENTRIES / n_classes)
+    size = min(_SAMPLE_ROWS, _SAMPLE_ENTRIES / labels.width)
     rate = size / (n_unlabelled if only_unlabelled else n_rows)
     return Typical(mask, map_once(_draw, mask, problem.layout.row_numbers, rate))

@@ -8,31 +8,33 @@ from scalefme.engine.shards import Mapped, Sharded, side_by_side, split_rows
 from scalefme.engine.tables import Table
 
 
-def _marked(count: int, rows: np.ndarray, codes: np.ndarray, names: np.ndarray) -> Table:
-    suspect = np.zeros(count, bool)
-    suggested = np.full(count, -1)
-    suspect[rows] = True
-    suggested[rows] = codes
-    return {"suspect": suspect, "suggested_label": names[suggested]}
+def _marked(count: int, rows: np.ndarray, suggested: np.ndarray, blank: object) -> Table:
+    cells = np.full((count, *suggested.shape[1:]), blank, suggested.dtype)
+    cells[rows] = suggested
+    return {"suspect": np.isin(np.arange(count), rows), "suggested_label": cells}
 
 
 def suspect_columns(
-    like: Sharded, rows: np.ndarray, codes: np.ndarray, classes: np.ndarray
+    like: Sharded, rows: np.ndarray, suggested: np.ndarray, classes: np.ndarray | None
 ) -> Results:
-    """Whether each row's given label is suspect, and the class that the model would choose."""
+    """Whether each row's given label is suspect, and what the model would choose.
+
+    `suggested` are codes of `classes`, or rows of targets.
+    """
+    blank: object = np.nan if suggested.dtype.kind == "f" else -1
+    if suggested.ndim == 1 and classes is not None:
+        suggested, blank = with_blank(classes)[suggested], with_blank(classes)[-1]
     order = np.argsort(rows)
-    names = with_blank(classes)
-    codes = codes[order]
     parts = zip(
         np.diff(like.bounds),
         split_rows(rows[order], like.bounds),
-        np.split(codes, np.searchsorted(rows[order], like.bounds[1:-1])),
+        np.split(suggested[order], np.searchsorted(rows[order], like.bounds[1:-1])),
         strict=True,
     )
-    table = Sharded(like.bounds, [Mapped(_marked, (), (*part, names)) for part in parts])
+    table = Sharded(like.bounds, [Mapped(_marked, (), (*part, blank)) for part in parts])
     return {
         "suspect": Column(table, "suspect", np.dtype(bool)),
-        "suggested_label": Column(table, "suggested_label", names.dtype),
+        "suggested_label": Column(table, "suggested_label", suggested.dtype, suggested.shape[1:]),
     }
 
 
@@ -42,17 +44,17 @@ def _if_confident(table: Table, least: float, blank: np.ndarray) -> Table:
     }
 
 
-def blank_below_confidence(
-    results: Results, classes: np.ndarray, least: float
-) -> tuple[Results, int]:
-    """With a blank label wherever the confidence is below `least`, and how many those are."""
-    confidence = as_table(results["confidence"], "confidence")
+def count_below(confidence: Sharded, least: float) -> int:
+    return sum(int((shard.read()["confidence"] < least).sum()) for shard in confidence.shards)
+
+
+def blank_below_confidence(results: Results, classes: np.ndarray, least: float) -> Results:
+    """With a blank label wherever the confidence is below `least`."""
     blank = with_blank(classes)[-1:]
-    count = sum(int((shard.read()["confidence"] < least).sum()) for shard in confidence.shards)
-    table = side_by_side(as_table(results["labels"], "labels"), confidence).map(
-        _if_confident, least, blank
-    )
-    return results | {"labels": Column(table, "labels", blank.dtype)}, count
+    both = side_by_side(*(as_table(results[name], name) for name in ("labels", "confidence")))
+    return results | {
+        "labels": Column(both.map(_if_confident, least, blank), "labels", blank.dtype)
+    }
 
 
 def _second_guess(table: Table, classes: np.ndarray) -> Table:

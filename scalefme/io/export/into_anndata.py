@@ -36,6 +36,10 @@ from scalefme.io.store.swapping import changing
 
 _PLACES = {
     "labels": "obs/{}_label",
+    "value": "obs/{}_value",
+    "low": "obs/{}_low",
+    "high": "obs/{}_high",
+    "accepted": "obs/{}_accepted",
     "confidence": "obs/{}_confidence",
     "second_label": "obs/{}_second_label",
     "second_confidence": "obs/{}_second_confidence",

@@ -9,7 +9,7 @@ from scalefme.schema.texts import folded
 _LONGEST_CELL = 2000
 # A column of the data that had one of these names would be misread when the sheet comes back.
 _RESERVED_NAMES = {"id", "ids", "guess", "given", "given_label", "confidence", "suspect", "novelty"}
-_RESERVED_NAMES |= {"audit", *LABEL_NAMES}
+_RESERVED_NAMES |= {"audit", "value", "given_value", *LABEL_NAMES}
 
 
 def write_sheet(

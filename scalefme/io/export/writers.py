@@ -17,6 +17,7 @@ from scalefme.io.spreadsheets import escaped
 
 MOST_SHEET_ROWS, _MOST_SHEET_COLUMNS, _LONGEST_SHEET_CELL = 2**20 - 1, 2**14, 2**15 - 1
 _EXACT_NUMBER = re.compile(r"-?(0|[1-9]\d{0,14})(\.\d+)?([eE][-+]?\d\d?)?")
+_ESTIMATES = ("value", "low", "high", "suggested_value")
 _SIGNED_NUMBER = re.compile(r"[-+]\d[\d.,]*([eE][-+]?\d+)?%?")
 
 
@@ -40,6 +41,8 @@ def check_size(suffix: str, n_rows: int, n_columns: int) -> None:
 
 def _is_blank(name: str, values: np.ndarray) -> np.ndarray:
     blank = "" if values.dtype.kind in "OU" else -1
+    if name.endswith("_value") and values.dtype.kind == "f":
+        return np.isnan(values)
     is_label = name.endswith("label") and not name.startswith("probability_")
     return values == blank if is_label else np.zeros(len(values), bool)
 
@@ -63,6 +66,8 @@ def _values(name: str, values: np.ndarray | Kept) -> list[Any]:
         values = values.astype(np.int64)  # gaps made floats of them
     if name == "novelty" or (values.dtype == np.float32 and name[:10] != "embedding_"):
         values = values.astype(float).round(4 if name == "novelty" else 7)
+    if name in _ESTIMATES:  # whose further digits are only rounding
+        values = np.array([float(f"{value:.12g}") for value in values.tolist()])
     return np.where(_is_blank(name, values), np.array(None), values).tolist()
 
 
@@ -151,6 +156,8 @@ def _write_parquet(url: str, blocks: Iterator[Block]) -> None:
         if values.ndim > 1:
             return pa.FixedSizeListArray.from_arrays(values.ravel(), values[0].size)
         kind = pa.string() if values.dtype.kind in "OU" else None
+        if values.dtype == object and not any(isinstance(cell, str) for cell in values):
+            return pa.array(values, pa.list_(pa.string()))
         return pa.array(values, kind, mask=_is_blank(name, values))
 
     batches = (pa.table({n: array(n, v) for n, v in block.items()}) for block in blocks)

@@ -14,9 +14,10 @@ from scipy import sparse
 from scalefme.data.aliases import PathLike
 from scalefme.data.arrays import made_unique, open_array
 from scalefme.data.columns import Column, column_of
-from scalefme.data.labels import check_blanks, plain_labels
+from scalefme.data.labels import beside_minus_one, plain_labels
 from scalefme.data.messages import listed
 from scalefme.data.sources import DataSource, Raw, is_instance, source_of
+from scalefme.data.targets.cells import as_cell
 from scalefme.engine.resources import MOST_SHARD_ROWS, even_bounds
 from scalefme.engine.shards import Mapped, Shard, Sharded
 from scalefme.engine.tables import Table
@@ -174,18 +175,17 @@ class _InMemory(_Stored):
         return open_array(X.to_memory() if hasattr(X, "to_memory") else X, 2)
 
 
-def _read_labels(column: Any, where: str, options: ReadOptions) -> Column:
+def _read_labels(column: Any) -> tuple[Column, Column, tuple[str, ...] | None]:
+    """As classes, as they are typed, and `beside_minus_one`. What is no class stays text."""
     values = np.asarray(column.astype(object))  # or gaps would turn whole numbers into floats
-    if column.dtype.kind == "b":
-        values = np.array([str(v) if v is True or v is False else "" for v in values], object)
+    typed = np.array(list(map(as_cell, values)), object)
     try:
-        plain = plain_labels(values)
-    except InputError as error:
-        raise InputError(f"{where}: {error}") from None
-    if "-1" not in (options.unlabelled or ()):
-        check_blanks(values, plain["given"], where)
+        plain = plain_labels(typed if column.dtype.kind == "b" else values)
+    except InputError:
+        plain = plain_labels(typed)
     labels = plain["y"].astype(np.int64) if plain["y"].dtype.kind == "f" else plain["y"]
-    return column_of(np.where(plain["given"], labels, "" if labels.dtype.kind == "U" else -1), "y")
+    labels = np.where(plain["given"], labels, "" if labels.dtype.kind == "U" else -1)
+    return column_of(labels, "y"), column_of(typed, "y"), beside_minus_one(values, plain["given"])
 
 
 def _read_graph(cells: _Stored, wanted: str, path: PathLike) -> Any:
@@ -220,20 +220,21 @@ def open_annotated(root: Any, path: PathLike, options: ReadOptions) -> DataSourc
     name = origin.get("ids")
     ids = column_of(_as_ids(cells.read(f"obs/{name}"), name) if name else cells.index("obs"), "ids")
     check_ids(ids, lambda row: f"{path}, row {row} (counting from 0)")
-    y, batch = (
-        _read_labels(cells.read(f"obs/{name}"), f"{path}, obs/{name}", options) if name else None
+    (y, answers, doubted), (batch, *_) = (
+        _read_labels(cells.read(f"obs/{name}")) if name else (None, None, None)
         for name in map(origin.get, ("labels", "batch"))
     )
     var = None if key.startswith("obsm/") else "raw/var" if key == "raw/X" else "var"
     return replace(
         source := cells.matrix(key, options.check),
         y=y,
+        answers=answers,
         ids=ids,
         batch=batch,
         names=made_unique(cells.index(var).tolist()) if var else source.names,
         graph=graph,
         origin=origin,
         label_hint=f"name their obs column with open_dataset(labels=...), one of {listed(columns)}",
-        raw=Raw("cells" if var else "array"),
+        raw=Raw("cells" if var else "array", beside_minus_one=doubted),
         index=getattr(root, "obs_names", None) if path == "X" else None,
     )

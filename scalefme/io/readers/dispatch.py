@@ -14,6 +14,7 @@ from scalefme.data.messages import listed, naming
 from scalefme.data.sources import DataSource, Raw, is_instance, is_path, source_of
 from scalefme.engine.progress import warn
 from scalefme.engine.storage.filesystems import absolute_url, check_unchanged, stamp_of
+from scalefme.engine.tables import Table
 from scalefme.errors import InputError
 from scalefme.io.readers.formats import TABLE_FORMATS, format_of
 from scalefme.io.readers.options import ReadOptions
@@ -33,6 +34,10 @@ def _stored_raw(stored: dict, texts: Column | None) -> Raw:
         kinds = (column if column.is_text else ColumnType("category") for column in types)
         schema = dict(zip(stored["names"], kinds, strict=True))
     return replace(Raw(**stored), schema=schema, texts=texts)
+
+
+def _as_typed(table: Table) -> Table:
+    return {"y": np.where(table["y"] == -1, "", table["y"].astype(str)).astype(object)}
 
 
 def _open_zarr(node: Any, path: PathLike, options: ReadOptions) -> DataSource:
@@ -67,15 +72,20 @@ def _open_zarr(node: Any, path: PathLike, options: ReadOptions) -> DataSource:
 
     names = column("feature_names", "names") if key == "X" else None
     graph = column("graph", "graph") if described else None
+    y, raw = column(origin.get("labels"), "y"), described.get("raw", {})
+    answers = column("answers", "y") if described and origin.get("labels") == "y" else None
+    if y and not answers and raw.get("kind", "array") != "array":  # where -1 stood for a blank
+        answers = replace(y, table=y.table.map(_as_typed), dtype=np.dtype(object))
     return source_of(
         StoredMatrix.of(node[key]).checked(options.check),
-        y=column(origin.get("labels"), "y"),
+        y=y,
+        answers=answers,
         ids=column(origin.get("ids"), "ids"),
         batch=column(origin.get("batch"), "y") or (column("batch", "y") if described else None),
         names=names and names.read(),
         graph=graph and graph.read(),
         origin=described.get("origin", origin | {"features": key}),
-        raw=_stored_raw(described.get("raw", {}), (described and column("texts", "texts")) or None),
+        raw=_stored_raw(raw, (described and column("texts", "texts")) or None),
         preparation=described.get("preparation")
         and described["preparation"]
         | {n: read_range(a) for n, a in node.arrays() if n.startswith("prepare_")},
@@ -183,7 +193,7 @@ def is_zarr(value: object) -> bool:
     return any(is_instance(value, "zarr", kind) for kind in ("Array", "Group"))
 
 
-def open_label_array(path: Any) -> Column:
+def open_label_array(path: Any, as_typed: bool = False) -> Column:
     """One label a row: an array, or the labels of a data set. `path` may be a zarr array."""
     from scalefme.io.readers.numpy_files import npy_column
     from scalefme.io.store.reading import open_store, stored_column
@@ -193,9 +203,12 @@ def open_label_array(path: Any) -> Column:
         return npy_column(str(path), "y")
     node = open_store(path) if kind == "zarr" else path
     if kind == "zarr" and not hasattr(node, "shape"):
-        node = node.get("y")
+        node = node.get("answers" if as_typed and "answers" in node else "y")
     labels = stored_column(node, "y") if hasattr(node, "shape") else None
-    if (labels := labels or open_any(path, ReadOptions()).y) is None:
+    if labels is None:
+        source = open_any(path, ReadOptions())
+        labels = source.answers or source.y if as_typed else source.class_column()
+    if labels is None:
         raise InputError(f"{path} has no array y, or other labels.")
     return labels
 

@@ -155,6 +155,7 @@ def open_pictures(path: str, options: ReadOptions) -> DataSource:
     return source_of(
         column_of(np.zeros((len(paths), 0)), "X"),
         y=column_of(np.array([numbers.get(n, n) for n in labels]), "y") if any(labels) else None,
+        answers=column_of(np.array(labels, object), "y") if any(labels) else None,
         ids=column_of(np.array(paths), "ids"),
         origin={"ids": "path"} | ({"labels": "subfolder"} if any(labels) else {}),
         label_hint="put some pictures into a subfolder for each class",

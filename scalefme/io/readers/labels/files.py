@@ -37,7 +37,7 @@ def _named(names: list[str], origin: dict[str, str], taken: list[int]) -> tuple:
     def named(wanted: str) -> Callable:
         return lambda name: folded(name) == folded(wanted)
 
-    label_names = [origin.get("labels", "label"), *LABEL_NAMES, "given_label", "cats"]
+    label_names = [origin.get("labels", "label"), *LABEL_NAMES, "given_label", "cats", "value"]
     labels = _first([named(name) for name in label_names], names, taken)
     id_tests = [named(origin.get("ids", "id")), named("id"), lambda name: name and is_id_name(name)]
     return _first(id_tests, names, [labels, *taken]), labels
@@ -94,7 +94,9 @@ def label_columns(file: TableFile, source: DataSource, column: str | None = None
             f"{path} is an export: labels are read from given_label, since label holds predictions."
         )
         origin = origin | {"labels": "given_label"}
-    elif {"label", "confidence", "novelty"} <= set(plain):
+    elif {"value", "given_value"} <= set(plain):
+        origin = origin | {"labels": "given_value"}
+    elif {"label", "confidence", "novelty"} <= set(plain) or {"value", "low", "high"} <= set(plain):
         raise InputError(
             f"The column label of {path} holds predictions. Put your own labels into a column "
             "given_label."
@@ -130,18 +132,21 @@ def label_columns(file: TableFile, source: DataSource, column: str | None = None
             f"{path} must hold rows of an id and a label. If it has more columns, name those two "
             f"id and label; it has {listed(names)}."
         )
-    return LabelColumns(ids, labels, carried, "guess" in plain or "given_label" in plain)
+    return LabelColumns(
+        ids, labels, carried, bool({"guess", "given_label", "given_value"} & {*plain})
+    )
 
 
-def _entries(file: TableFile, columns: LabelColumns) -> Entries:
+def _entries(file: TableFile, columns: LabelColumns, as_typed: bool = False) -> Entries:
     """The rows that have a label."""
+    read = file.answers if as_typed else file.labels
     entries = Entries([], [], [], {at: [] for at in columns.carried})
     ids = columns.labels if columns.ids is None else columns.ids
     start = 0
     for id_cells, label_cells, *more in (
         file.batches([ids, columns.labels, *columns.carried]) if file.has_rows else ()
     ):
-        labels = file.labels(label_cells, columns.labels, start).tolist()
+        labels = read(label_cells, columns.labels, start).tolist()
         rows = [row for row, label in enumerate(labels) if label]
         names = [""] * len(labels) if columns.ids is None else file.ids(id_cells, ids, start)
         entries.rows.extend(start + row for row in rows)
@@ -174,11 +179,36 @@ def read_label_file(
         check_minus_one(set(entries.labels), path)
     may_search = by_content and not columns.is_ours
     names = meant_ids(file, entries, columns.carried, source, may_search)
+    found = _without_repeats(file, names, entries, "-1", class_key)
+    numbers = as_integers(set(found.values())) or {}
+    taken_back = {name: -1 for name in names if name not in found}
+    return taken_back | {name: numbers.get(label, label) for name, label in found.items()}
+
+
+def read_answer_file(
+    path: str, source: DataSource, key: Callable[[str], object], column: str | None = None
+) -> tuple[dict[str, str], str]:
+    """The cells as they are typed, by the data's ids, and the file's separator.
+
+    A row may come twice only if its cells have the same `key`.
+    """
+    file = open_label_table(path, source)
+    columns = label_columns(file, source, column)
+    entries = _entries(file, columns, as_typed=True)
+    names = meant_ids(file, entries, columns.carried, source, not columns.is_ours)
+    return _without_repeats(file, names, entries, "", key), file.sep
+
+
+def _without_repeats(
+    file: TableFile, names: list[str], entries: Entries, blank: str, key: Callable[[str], object]
+) -> dict[str, str]:
     found: dict[str, tuple[str, int]] = {}
     repeats = [
         (name, label, row)
         for name, label, row in zip(names, entries.labels, entries.rows, strict=True)
-        if label != "-1" and class_key(found.setdefault(name, (label, row))[0]) != class_key(label)
+        if label != blank
+        and (first := found.setdefault(name, (label, row))[0]) != label
+        and key(first) != key(label)
     ]
     if repeats:
         lines = (
@@ -187,6 +217,4 @@ def read_label_file(
             for name, label, row in repeats
         )
         raise InputError(all_at_once(lines, len(repeats)))
-    numbers = as_integers({label for label, _ in found.values()}) or {}
-    taken_back = {name: -1 for name in names if name not in found}
-    return taken_back | {name: numbers.get(label, label) for name, (label, _) in found.items()}
+    return {name: label for name, (label, _) in found.items()}

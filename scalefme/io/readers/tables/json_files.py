@@ -39,7 +39,8 @@ def _studio_task(task: dict) -> dict:
     values = [result.get("value", {}) for entry in kept for result in entry.get("result", [])]
     choices = [choice for value in values for choice in value.get("choices", [])]
     choices += [branch[-1] for value in values for branch in value.get("taxonomy", [])]
-    return {"id": task.get("id")} | task["data"] | {"label": list(dict.fromkeys(choices))}
+    label = list(dict.fromkeys(choices)) if kept else None
+    return {"id": task.get("id")} | task["data"] | {"label": label}
 
 
 def _cell(value: object) -> str:

@@ -54,7 +54,8 @@ class NumberReader:
         self.odd_cells: dict[int, list[str]] = defaultdict(list)  # some that could not be read
 
     @functools.cached_property
-    def _mark_of_file(self) -> str | None:
+    def mark_of_file(self) -> str | None:
+        """The decimal mark that its columns show, if any."""
         samples = (self._file.fields[at].sample for at in self._columns)
         return decimal_mark(found.numeral for own in samples for found in quantities_in(own[:200]))
 
@@ -67,7 +68,7 @@ class NumberReader:
             sample = field.sample[: _FEW_CELLS if is_wide else None]
             where = f"{file.path}, column {field.name!r},"
             self._formats[at] = NumberFormat.of(
-                field.type, sample, self._decimal, lambda: self._mark_of_file, file.sep, where
+                field.type, sample, self._decimal, lambda: self.mark_of_file, file.sep, where
             )
         return self._formats[at]
 

@@ -1,9 +1,11 @@
 """Which columns of a table are features, labels and ids."""
 
+import csv
 import fnmatch
 import os
 import re
 from collections import Counter
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -36,6 +38,7 @@ class Roles(NamedTuple):
     ids: int | None
     batch: int | None
     left_out: dict[str, list[str]]  # names, by reason
+    tags: list[int]  # in place of `labels`, if each label has a column
 
 
 def is_id_name(name: str) -> bool:
@@ -235,15 +238,24 @@ def _named_sides(names: list[str], options: ReadOptions, path: str) -> list[int 
     return [n if n is None else find(n, names, path) for n in (options.labels, ids, options.batch)]
 
 
+def _tag_columns(names: list[str], labels: str | None, path: str) -> list[int]:
+    """Those that a list of names, or a pattern, gives in place of one column of labels."""
+    if labels is None or folded(labels) in map(folded, names) or not re.search("[,*?]", labels):
+        return []
+    return _matching(next(csv.reader([labels])), names, path)
+
+
 def assign_roles(
     fields: list[Field], named: bool, options: ReadOptions, path: str, in_memory: bool = False
 ) -> Roles:
     names = [field.name for field in fields]
+    if tags := _tag_columns(names, options.labels, path):
+        options = replace(options, labels=None)
     labels, ids, batch = _named_sides(names, options, path)
     ignored = [at for at, field in enumerate(fields) if field.kind == "ignore"]
-    unwanted = {labels, ids, batch, *ignored, *bookkeeping(fields)}
+    unwanted = {labels, ids, batch, *tags, *ignored, *bookkeeping(fields)}
     chosen = _named_features(names, named, options, path, unwanted)
-    others = [at for at in range(len(fields)) if at != batch]
+    others = [at for at in range(len(fields)) if at != batch and at not in tags]
     if (
         chosen is None
         and in_memory
@@ -257,7 +269,7 @@ def assign_roles(
     free = [at for at in range(len(fields)) if at not in taken]
     guessable = [at for at in free if not fields[at].type.given]
     like_labels = _guess_labels(fields, guessable)
-    labels = next(iter(like_labels), None) if labels is None else labels
+    labels = next(iter(like_labels), None) if labels is None and not tags else labels
     if ids is None:
         ids = _guess_ids(fields, [at for at in guessable if at != labels])
         # A frame has an index of its own, and nobody is told what was read from it.
@@ -280,4 +292,4 @@ def assign_roles(
         at for at, field in enumerate(fields) if field.is_content and at not in (*texts, labels)
     ]
     is_new = options.fitted_names is not None
-    return Roles(features, texts, [] if is_new else shown[:2], labels, ids, batch, left_out)
+    return Roles(features, texts, [] if is_new else shown[:2], labels, ids, batch, left_out, tags)

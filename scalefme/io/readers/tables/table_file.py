@@ -104,6 +104,7 @@ class TableFile(ABC):
     def __init__(self, path: str) -> None:
         self.path = path
         self._widths: dict[int, int] = {}  # of the vectors in each column
+        self.spellings = set[str]()  # of some labels
         self.faults: Problems = {}
         self.gaps: Problems = {}  # which a preparation can mend
 
@@ -159,6 +160,11 @@ class TableFile(ABC):
             self.faults.setdefault(column, (start + row, cause))
             self.refuse_faults()
         return cells
+
+    def answers(self, cells: pa.ChunkedArray, column: int, start: int) -> np.ndarray:
+        """Labels as they are typed."""
+        cells = pc.utf8_trim_whitespace(self._name(cells, column, start))
+        return np.array(cells.to_pylist(), dtype=object)
 
     def labels(self, cells: pa.ChunkedArray, column: int, start: int) -> np.ndarray:
         """With "" for a blank, and "-1" however that is spelled."""

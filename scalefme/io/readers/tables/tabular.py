@@ -9,10 +9,10 @@ from typing import Any
 
 import numpy as np
 
-from scalefme.data.class_names import check_minus_one
 from scalefme.data.columns import Column, renamed
 from scalefme.data.messages import listed
 from scalefme.data.sources import DataSource, Raw, source_of
+from scalefme.data.targets.tags import flags_of
 from scalefme.engine.tables import Table
 from scalefme.errors import InputError
 from scalefme.io.readers.options import ReadOptions
@@ -97,14 +97,11 @@ def _refuse_summaries(
             raise InputError(f"{file.place(n_rows + back)}: {word!r} is no sample. Remove the row.")
 
 
-def _read(
-    file: TableFile, roles: Roles, numbers: NumberReader, options: ReadOptions
-) -> Iterator[Table]:
+def _read(file: TableFile, roles: Roles, numbers: NumberReader) -> Iterator[Table]:
     texts = [*roles.texts, *roles.shown]
     sides = (roles.labels, roles.batch, roles.ids)
-    wanted = [*roles.features, *texts, *(at for at in sides if at is not None)]
+    wanted = [*roles.features, *texts, *roles.tags, *(at for at in sides if at is not None)]
     start = 0
-    spellings = set[str]()  # of some labels
     sums = np.zeros(1)
     last = list[np.ndarray]()
     for columns in file.batches(wanted):
@@ -117,9 +114,14 @@ def _read(
         for name, at in (("y", roles.labels), ("batch", roles.batch)):
             if at is not None:
                 labels = file.labels(cells[at], at, start)
-                if name == "y" and len(spellings) < 100:
-                    spellings.update(labels.tolist())
+                if name == "y" and len(file.spellings) < 100:
+                    file.spellings.update(labels.tolist())
                 table[name] = np.where(labels == "-1", "", labels)
+        if roles.labels is not None:
+            table["answers"] = file.answers(cells[roles.labels], roles.labels, start)
+        if roles.tags:
+            marks = np.column_stack([file.answers(cells[at], at, start) for at in roles.tags])
+            table["answers"] = flags_of(marks, start, [file.fields[at].name for at in roles.tags])
         if roles.ids is not None:
             table["ids"] = file.ids(cells[roles.ids], roles.ids, start)
         yield table
@@ -128,8 +130,6 @@ def _read(
         start = start + len(X)
         last = [*last, *X[-_LAST_ROWS:]][-_LAST_ROWS:]
     _refuse_summaries(file, roles, np.array(last), sums, start)
-    if {"", "-1"} <= spellings and "-1" not in (options.unlabelled or ()):
-        check_minus_one(spellings, file.path)
 
 
 def _as_fitted(names: list[str], options: ReadOptions) -> list[str]:
@@ -171,6 +171,13 @@ def _doubt(file: TableFile, roles: Roles) -> tuple[int, str] | None:
     return skipped.row, cause
 
 
+def _mark_beside(file: TableFile, roles: Roles) -> str | None:
+    """The decimal mark by which labels that are numbers would be read."""
+    if not any(re.search(r"\d[.,]\d", label) for label in file.spellings):
+        return None
+    return NumberReader(file, roles.features[:100], None).mark_of_file
+
+
 def _raw(
     file: TableFile, roles: Roles, options: ReadOptions, texts: Column | None, schema: Schema
 ) -> Raw:
@@ -197,6 +204,9 @@ def _raw(
         flaw=flaw,
         schema=dict(zip(_as_fitted(list(schema), options), schema.values(), strict=True)),
         doubt=_doubt(file, roles),
+        tags=tuple(file.fields[at].name for at in roles.tags),
+        notation=(_mark_beside(file, roles), file.sep),
+        beside_minus_one=tuple(sorted(file.spellings)) if {"", "-1"} <= file.spellings else None,
     )
 
 
@@ -210,7 +220,7 @@ def _read_columns(
         column_types.settle_types(file, options)
         roles = assign_roles(file.fields, file.named, options, file.path, in_memory)
         numbers = NumberReader(file, roles.features, options.decimal)
-        columns = (hold if in_memory else spool)(_read(file, roles, numbers, options))
+        columns = (hold if in_memory else spool)(_read(file, roles, numbers))
         if is_last_try or not numbers.odd_cells:
             return roles, columns, _schema(file, roles, numbers, columns["X"])
         column_types.infer_again(file, numbers.odd_cells)
@@ -248,6 +258,7 @@ def open_table(file: TableFile, options: ReadOptions, in_memory: bool = False) -
     return source_of(
         columns["X"],
         y=_typed(columns["y"]) if "y" in columns else None,
+        answers=renamed(columns["answers"], "y") if "answers" in columns else None,
         ids=columns.get("ids"),
         batch=renamed(columns["batch"], "y") if "batch" in columns else None,
         names=np.array(features, dtype=object) if raw.kind == "table" else None,

@@ -1,0 +1,80 @@
+"""A number for each row, read as a column of numbers is."""
+
+from collections.abc import Collection
+
+import numpy as np
+import pyarrow as pa
+
+from scalefme.data.targets.cells import as_cell
+from scalefme.engine.execution import gather
+from scalefme.engine.shards import Mapped, Sharded
+from scalefme.engine.tables import Table
+from scalefme.errors import InputError
+from scalefme.schema.numbers import NumberFormat
+from scalefme.schema.types import ColumnType
+
+_SAMPLED_CELLS = 1000
+_LARGEST = 1e100
+
+
+def number_format(
+    cells: list[str], decimal: str | None, mark: str | None = None, sep: str = ",", unit: str = ""
+) -> NumberFormat:
+    """`mark` and `sep` are those of the file's other columns."""
+    return NumberFormat.of(ColumnType("number", unit), cells, decimal, lambda: mark, sep, "y")
+
+
+def read_numbers(cells: np.ndarray, written: NumberFormat, start: int | None = None) -> np.ndarray:
+    """With NaN for a blank. `start` is the first cell's row, for a message."""
+    if cells.dtype == object:
+        values, is_bad = written.read(pa.array(cells.tolist(), pa.string()))
+    else:
+        values, is_bad = cells.astype(float), np.zeros(len(cells), bool)
+    if (is_bad := is_bad | (abs(values) > _LARGEST)).any():
+        row = int(is_bad.argmax())
+        place = "" if start is None else f" in row {start + row} (counting from 0)"
+        unit = f" in {written.unit!r}" * bool(written.unit)
+        raise InputError(
+            f"y has {as_cell(cells[row])[:80]!r}{place}, which is not a finite number{unit}. "
+            "Correct it, or leave it blank."
+        )
+    return values
+
+
+def value_answer(value: object, unit: str = "") -> float | None:
+    """One row's number, in that `unit` if it names another, or None if it is blank."""
+    if isinstance(value, float) and abs(value) < _LARGEST:
+        return float(value)
+    cells = [as_cell(value)]
+    (number,) = read_numbers(np.array(cells, object), number_format(cells, None, unit=unit))
+    return float(number) if number == number else None
+
+
+def _flat(table: Table, blanks: Collection[str]) -> np.ndarray:
+    if (cells := table["y"]).shape[1:] not in ((), (1,)):
+        raise InputError(f"y must have one number a row, and has {cells.shape[1]} columns.")
+    cells = cells.ravel()
+    if cells.dtype == object:
+        return np.where(np.isin(cells.astype(str), list(blanks)), "", cells) if blanks else cells
+    numbers = [float(word) for word in blanks if word.lstrip("-").replace(".", "", 1).isdigit()]
+    return np.where(np.isin(cells, numbers), np.nan, cells)
+
+
+def _filled(table: Table, blanks: Collection[str]) -> list[str]:
+    cells = _flat(table, blanks)
+    return cells[cells != ""][:_SAMPLED_CELLS].tolist() if cells.dtype == object else []
+
+
+def sample_cells(cells: Sharded, blanks: Collection[str]) -> list[str]:
+    """The first that are text."""
+    return [cell for own in gather(_filled, cells.blocks, blanks) for cell in own][:_SAMPLED_CELLS]
+
+
+def _values(table: Table, start: int, written: NumberFormat, blanks: Collection[str]) -> Table:
+    return {"Y": read_numbers(_flat(table, blanks), written, start)[:, None]}
+
+
+def values_of(cells: Sharded, written: NumberFormat, blanks: Collection[str]) -> Sharded:
+    pairs = zip(cells.shards, cells.starts, strict=True)
+    shards = [Mapped(_values, (shard,), (start, written, blanks)) for shard, start in pairs]
+    return Sharded(cells.bounds, shards, cells.owner)
