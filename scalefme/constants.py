@@ -104,7 +104,7 @@ NARROW_BLOCK = 0.5  # of the largest plain share
 UNEARNED_LEVEL = 1 / 16  # that a narrow block has without labels
 BLOCK_NOISES = (0.03, 0.3, 3.0, 30.0)  # over the kernel's mean variance
 
-# Guides from names and hints: the six sets of text of `accuracy names`, also with unequal classes.
+# Guides from names and hints: the six sets of text of `names names`, also with unequal classes.
 NAME_ROUNDS, HINT_ROUNDS = 8, 5
 FIRST_NAMES = 2.25  # the names' gain in the first round
 GUIDE_NAMES, GUIDE_MEANS, GUIDE_NEIGHBORS = 0.34, 1.05, 3.0  # and the gains in the later ones
@@ -136,5 +136,6 @@ TAG_NOISES, VALUE_NOISES = (0.03,), (0.003, 0.01, 0.03, 0.1, 0.3, 1.0, 3.0)
 NAMES_CORRECTED = 0.5  # the share of a name's scores that the labels near a row take over
 TAG_PRIOR_WEIGHT, TAG_PRIOR_NAMES, TAG_PRIOR_STRENGTH = 0.7, 0.5, 10.0
 VALUE_PRIOR_STRENGTH = 4.0  # in labels
+VALUE_BEND = 3.0  # where a skewed number bends, in mean distances from its median
 SPREAD_SHARE = 0.7  # of a typical margin, that follows the trees' disagreement
 COVERAGE_SPARE = 0.15  # over the root of the number of labels

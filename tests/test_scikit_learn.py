@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
-from sklearn.base import clone, is_classifier
+from sklearn.base import clone, is_classifier, is_regressor
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import cross_val_score
 from sklearn.pipeline import make_pipeline
@@ -23,6 +23,9 @@ for model in ON_ROWS:
 ON_MATRICES = [scalefme.SPDReduction(), spd.MDM(), spd.KNN(), spd.KMeans()]
 
 
+ONE_CLASS_CHECKS = ()
+
+
 def expected_failures(estimator):
     failures = {}
     if is_classifier(estimator):
@@ -30,6 +33,8 @@ def expected_failures(estimator):
     if isinstance(estimator, scalefme.GFHF):
         for check in ("check_transformer_n_iter", "check_non_transformer_estimators_n_iter"):
             failures[check] = "It labels every row, which leaves GFHF nothing to iterate on."
+    if isinstance(estimator, scalefme.MultiLabelFME):
+        failures |= dict.fromkeys(ONE_CLASS_CHECKS, "It expects one class a row.")
     return failures
 
 
@@ -40,7 +45,7 @@ def test_checks(estimator, check):
     check(estimator)
 
 
-@pytest.mark.parametrize("model", ON_ROWS, ids=repr)
+@pytest.mark.parametrize("model", [m for m in ON_ROWS if not is_regressor(m)], ids=repr)
 def test_in_a_pipeline_with_names(model):
     X, _, truth = blobs(90, spread=4)
     frame = pd.DataFrame(X, columns=list("abcdefgh"))

@@ -6,8 +6,8 @@ import numpy as np
 from scipy.special import betaincinv, ndtri
 from scipy.stats import hypergeom
 
-_FIRST_RISKS = (0.85, 0.1)  # shares of the whole risk; each later sitting gets half of the rest
-_SMALLEST_SHARE, _SMALLEST_COUNT = 0.2, 100  # of the audited rows, in the first set that is tested
+_FIRST_RISKS = (0.9, 0.06)  # shares of the whole risk; each later sitting gets half of the rest
+_SMALLEST_SHARE, _SMALLEST_COUNT = 0.3, 100  # of the audited rows, in the first set that is tested
 _MOST_ROWS = 10**6
 
 
@@ -33,16 +33,24 @@ def _first_tested(sizes: np.ndarray, n_audited: int, precision: float, risk: flo
 
 
 def last_certified(
-    sizes: np.ndarray, seen: np.ndarray, wrong: np.ndarray, precision: float, risk: float
+    sizes: np.ndarray,
+    seen: np.ndarray,
+    wrong: np.ndarray,
+    precision: float,
+    risk: float,
+    lot: float = 1.0,
 ) -> int | None:
     """The largest of nested sets of rows whose precision is certain but for that `risk`.
 
     Each has one of the `sizes`, and `wrong` of its `seen` rows were wrong. They are tested in a
-    fixed order until one fails, so that their number costs no risk.
+    fixed order until one fails, so that their number costs no risk. Errors come in whole
+    numbers, so a test would leave some of its risk unspent: a `lot` from 0 to 1, drawn before any
+    answer, decides a count that is just on the border.
     """
     first = _first_tested(sizes, int(seen[-1]), precision, risk)
     too_many = np.floor(sizes * (1 - precision) + 1e-9) + 1
-    passes = hypergeom.cdf(wrong, sizes, too_many, seen)[first:] <= risk
+    fewer, as_few = hypergeom.cdf([wrong - 1, wrong], sizes, too_many, seen)[:, first:]
+    passes = (fewer + lot * (as_few - fewer) <= risk) & (as_few <= 2 * risk)
     count = int(np.append(passes, False).argmin())
     return first + count - 1 if count else None
 

@@ -163,11 +163,11 @@ def certificate_of(
     answers = [given.get(row) for row in audit.rows]
     pairs = zip(predictions, answers, strict=True)
     is_right = np.array([a is not None and judge.is_right(p, a) for p, a in pairs])
-    passed = []
+    passed, lot = [], np.random.default_rng(audit.seed).random()
     for sitting, count in enumerate(audit.sittings):
         tallies = _tallies(population, table["rank"][:count], ~is_right[:count])
         passed.append(
-            bounds.last_certified(*tallies, precision, bounds.risk_of(sitting, confidence))
+            bounds.last_certified(*tallies, precision, bounds.risk_of(sitting, confidence), lot)
         )
     best = max((at for at in passed if at is not None), default=None)
     least = np.inf if best is None else population.thresholds[best]

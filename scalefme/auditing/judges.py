@@ -86,12 +86,17 @@ class AllLabels(Judge):
         return tag_answers(table["labels"], self.classes)
 
     def answer(self, value: object) -> object:
-        """In the model's own spellings. One that is only in part counts as none."""
-        row = as_matrix(in_memory([value]))
-        if row.shape == (1, len(self.classes)):
-            value = tag_answers(row.astype(float), self.classes)[0]
+        """One that is only in part counts as none."""
+        return names if isinstance(names := self.read(value), tuple) else None
+
+    def read(self, value: object) -> tuple | str | None:
+        """A `tag_answer` in the model's own spellings, also from a row of 1, 0 and -1."""
+        if isinstance(value, list | np.ndarray):
+            row = as_matrix(in_memory([value]))
+            if row.shape == (1, len(self.classes)):
+                value = tag_answers(row.astype(float), self.classes)[0]
         if not isinstance(names := tag_answer(value), tuple):
-            return None
+            return names
         own = self.classes.astype(str).tolist()
         pairs = zip(find_classes(names, self.classes), names, strict=True)
         return tuple(sorted({own[code] if code >= 0 else name for code, name in pairs}))

@@ -60,7 +60,7 @@ def _refuse_several_labels(names: Collection[str], where: str) -> None:
     keys = set(map(class_key, names))
     sets = dict[frozenset, str]()
     for name in names:
-        is_list = bool(re.fullmatch(r"\[.*,.*\]|\{.*:.*\}", name))
+        is_list = bool(re.fullmatch(r"""\[.*(,|['"] ['"]).*\]|\{.*:.*\}""", name))
         parts = [class_key(part) for part in re.split("[#;|,/+&]", name) if part.strip()]
         known = [part in keys for part in parts]
         are_joined = all(known) or (any(known) and re.search("[#;|]", name))

@@ -217,6 +217,8 @@ def open_tags(
                 f"at those, use open_dataset(unlabelled={tags.NO_TAGS!r}), and if no label "
                 "applies, open_dataset(exact_labels=True)."
             )
+        if least and not len(names):
+            raise InputError("y must name at least one label, and names none.")
         return _check_count(labels, least, "labels")
 
 

@@ -187,8 +187,9 @@ class Labeller:
         last = self._state
         before = last.snapshot.given_labels
         task = last.snapshot.task.having_seen(labels)
-        merged = {**before, **dict(zip(rows, labels.values(), strict=True))}
-        given = task.checked(merged, last.snapshot.classes)
+        changed = dict(zip(rows, labels.values(), strict=True))
+        kept = {row: own for row, own in before.items() if row not in changed}
+        given = task.checked(kept, changed, last.snapshot.classes)
         if given == before:
             return
         audit = last.snapshot.audit
@@ -252,6 +253,13 @@ class Labeller:
         """
         numbers = self._row_numbers(list(rows), True, "rows has")
         return fields_at(self._data.source, numbers)
+
+    def hints(self) -> dict[str, np.ndarray]:
+        """Return each source's hint for every row as text, with "" for none, in memory."""
+        return {
+            name: np.array([*map(str, own.classes.tolist()), ""], object)[own.table.read()["code"]]
+            for name, own in self._knowledge.hints.items()
+        }
 
     def principal_components(self) -> np.ndarray:
         """Return all rows in up to 64 principal components, as one array in memory.
@@ -405,6 +413,8 @@ class Labeller:
 
     def _choose_rows(self, count: int, excluded: np.ndarray) -> np.ndarray:
         now = self._state.round
+        if not now.labels.counts.any():  # as when no label applies to any row so far
+            excluded = np.append(excluded, list(self.snapshot().given_labels))
         return rows_to_label(self._problem, now.labels, now.certainty, now.novelty, count, excluded)
 
     def _fit_in_full(self, job: Job, labels: Labels) -> Fitted:

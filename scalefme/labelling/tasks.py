@@ -21,7 +21,7 @@ from scalefme.data.labels import (
 from scalefme.data.named_classes import NamedClasses
 from scalefme.data.sources import DataSource
 from scalefme.data.targets.cells import as_cell
-from scalefme.data.targets.tags import tag_answer, tag_answers, tag_text
+from scalefme.data.targets.tags import tag_answers, tag_text
 from scalefme.data.targets.values import number_format, value_answer
 from scalefme.engine.job import Job
 from scalefme.engine.tables import Table
@@ -40,8 +40,8 @@ class Task(ABC):
     unit: str = ""
 
     @abstractmethod
-    def checked(self, labels: Mapping[int, object], classes: np.ndarray) -> dict[int, object]:
-        """The answers that `labels` give, without those that mean none."""
+    def checked(self, kept: dict, labels: Mapping, classes: np.ndarray) -> dict[int, object]:
+        """The `kept` answers and those that `labels` give, without any that mean none."""
 
     @abstractmethod
     def encode(
@@ -87,8 +87,9 @@ class Classes(Task):
 
     name, estimator = "classes", FME
 
-    def checked(self, labels: Mapping[int, object], classes: np.ndarray) -> dict[int, object]:
+    def checked(self, kept: dict, labels: Mapping, classes: np.ndarray) -> dict[int, object]:
         """They must be all text, or all numbers."""
+        labels = {**kept, **labels}
         plain = plain_labels(np.fromiter(labels.values(), object, len(labels)))
         rows = np.fromiter(labels, np.int64, len(labels))[plain["given"]]
         names = plain["y"][plain["given"]]
@@ -116,11 +117,11 @@ class Tags(Task):
 
     name, estimator = "multilabel", MultiLabelFME
 
-    def checked(self, labels: Mapping[int, object], classes: np.ndarray) -> dict[int, object]:
+    def checked(self, kept: dict, labels: Mapping, classes: np.ndarray) -> dict[int, object]:
         """In the spellings that the loop has."""
-        judge = self.judge(classes)
-        answers = ((row, judge.answer(own) or tag_answer(own)) for row, own in labels.items())
-        return {row: answer for row, answer in answers if answer not in (None, "{}")}
+        judge = AllLabels(classes)
+        answers = ((row, judge.read(own)) for row, own in labels.items())
+        return kept | {row: answer for row, answer in answers if answer not in (None, "{}")}
 
     def encode(
         self, job: Job, given: Mapping, source: DataSource, n_rows: int, least: int
@@ -151,10 +152,10 @@ class Values(Task):
         cells = [as_cell(value) for value in labels.values() if isinstance(value, str)]
         return replace(self, unit=self.unit or number_format(cells, None).unit)
 
-    def checked(self, labels: Mapping[int, object], classes: np.ndarray) -> dict[int, object]:
+    def checked(self, kept: dict, labels: Mapping, classes: np.ndarray) -> dict[int, object]:
         """Text is read as a cell is."""
         answers = ((row, value_answer(value, self.unit)) for row, value in labels.items())
-        return {row: answer for row, answer in answers if answer is not None}
+        return kept | {row: answer for row, answer in answers if answer is not None}
 
     def encode(
         self, job: Job, given: Mapping, source: DataSource, n_rows: int, least: int

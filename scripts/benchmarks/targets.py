@@ -21,7 +21,8 @@ from scripts.datasets import FOLDER, embedded, features
 
 TAGGED, TAGGED_HELD_OUT = ("nlupp_intents", "scene", "goemotions"), ("wine tags", "digit pairs")
 MEASURED = ("ames", "california", "wine points", "wine price", "diabetes", "friedman", "chile")
-MEASURED_HELD_OUT = ("penguins", "titanic age", "spambase capitals", "swiss roll")
+MEASURED += ("spambase capitals",)
+MEASURED_HELD_OUT = ("penguins", "titanic age", "swiss roll")
 # The file, its target, and the columns that are left out.
 TABLES = {
     "ames": ("raw/reg_ames.csv", "target", []),

@@ -183,3 +183,46 @@ def test_another_language_gets_the_multilingual_encoder():
         "card",
         "refund",
     ]
+
+
+def small_clip(folder):
+    """Trained until red pictures lie at the word "ellipse", and blue ones at "rectangle"."""
+    import torch
+    import transformers
+
+    torch.manual_seed(0)
+    letters = [letter + end for letter in "abcdefghijklmnopqrstuvwxyz." for end in ("", "</w>")]
+    words = {name: at for at, name in enumerate([*letters, "<|startoftext|>", "<|endoftext|>"])}
+    ends = {
+        "vocab_size": len(words),
+        "bos_token_id": len(letters),
+        "eos_token_id": len(letters) + 1,
+    }
+    model = transformers.CLIPModel(
+        transformers.CLIPConfig(
+            text_config=SMALL | ends,
+            vision_config=SMALL | {"image_size": 32, "patch_size": 16},
+            projection_dim=8,
+        )
+    )
+    sizes = {"size": {"shortest_edge": 32}, "crop_size": {"height": 32, "width": 32}}
+    pictures = transformers.CLIPImageProcessorPil(**sizes)
+    processor = transformers.CLIPProcessor(pictures, transformers.CLIPTokenizer(words, []))
+    optimizer = torch.optim.Adam(model.parameters(), 0.01)
+    images = [Image.new("RGB", (32, 32), colour) for colour in ("red", "blue")]
+    for frame in ("{}", "a photo of {}.") * 30:
+        texts = [frame.format(name) for name in ("ellipse", "rectangle")]
+        inputs = processor(text=texts, images=images, return_tensors="pt", padding=True)
+        optimizer.zero_grad()
+        model(**inputs, return_loss=True).loss.backward()
+        optimizer.step()
+    model.save_pretrained(folder)
+    processor.save_pretrained(folder)
+
+
+def test_names_label_pictures_under_an_encoder_with_a_text_side():
+    small_clip("clip")
+    shapes = drawings(Path("pictures"))
+    data = open_dataset("pictures")
+    model = FME(encoder="clip").fit(data, {}, classes=["rectangle", "ellipse"])
+    assert np.asarray(model.labels_).tolist() == [shapes[name] for name in np.asarray(data.ids)]

@@ -184,7 +184,7 @@ def tag_answers(Y: np.ndarray, names: np.ndarray) -> list:
 
     def answer(row: np.ndarray) -> tuple | str | None:
         if (known := row >= 0).all():
-            return tuple(sorted(texts[row > 0].tolist()))
+            return tuple(sorted(set(texts[row > 0].tolist())))
         flags = zip(texts[known].tolist(), row[known].tolist(), strict=True)
         return as_cell(dict(sorted(flags))) if known.any() else None
 

@@ -54,7 +54,9 @@ def resampled_ratio(numerators: np.ndarray, denominators: np.ndarray) -> tuple[f
     Its nominal level is higher, since left-out errors share their labels, and so vary together.
     """
     weights = np.random.default_rng(0).exponential(size=(_RESAMPLES, len(numerators)))
-    low, high = np.quantile(weights @ numerators / (weights @ denominators + 1e-300), [0.015, 0.985])
+    low, high = np.quantile(
+        weights @ numerators / (weights @ denominators + 1e-300), [0.015, 0.985]
+    )
     return float(low), float(high)
 
 

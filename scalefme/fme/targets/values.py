@@ -79,11 +79,15 @@ class OneNumber:
         return self.method.mu is not None
 
     def _scale(self, labels: PlacedLabels) -> Scale:
-        """As that of a column, but the paper's model alone takes y as it is."""
+        """Bent where a column would be, but only in its tails, since errors count in y's units."""
         targets = targets_of(labels)
-        if self._is_fixed or targets.span[0] == targets.span[1]:
-            return Scale(0, 0, 0, targets.sample.mean(), targets.sample.std() or 1)
-        return learn_scale(targets.sample, *targets.span)
+        values, center = targets.sample, float(np.median(targets.sample))
+        gaps = abs(values - center)
+        width = constants.VALUE_BEND * gaps.clip(max=np.quantile(gaps, 0.95, method="lower")).mean()
+        if self._is_fixed or not width or not learn_scale(values, *targets.span).width:
+            return Scale(0, 0, 0, values.mean(), values.std() or 1)
+        bent = np.arcsinh((values - center) / width)
+        return Scale(0, center, width, bent.mean(), bent.std())
 
     def encode(self, labels: PlacedLabels) -> PlacedLabels:
         """About 0, with a deviation of 1, and bent if it is skewed."""

@@ -73,7 +73,7 @@ def _open_zarr(node: Any, path: PathLike, options: ReadOptions) -> DataSource:
     names = column("feature_names", "names") if key == "X" else None
     graph = column("graph", "graph") if described else None
     y, raw = column(origin.get("labels"), "y"), described.get("raw", {})
-    answers = column("answers", "y") if described and origin.get("labels") == "y" else None
+    answers = column("answers", "y") if described and options.labels is None else None
     if y and not answers and raw.get("kind", "array") != "array":  # where -1 stood for a blank
         answers = replace(y, table=y.table.map(_as_typed), dtype=np.dtype(object))
     return source_of(

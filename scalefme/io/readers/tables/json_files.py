@@ -47,7 +47,7 @@ def _cell(value: object) -> str:
     if value is None or isinstance(value, str):
         return value or ""
     if isinstance(value, list) and all(isinstance(item, _Numeral) for item in value):
-        return f"[{','.join(value)}]" if value else ""
+        return f"[{','.join(value)}]"
     return json.dumps(value, ensure_ascii=False)
 
 
