@@ -123,6 +123,7 @@ class Raw:
     folder: str = ""  # to which paths among the texts are relative
     schema: Schema = field(default_factory=dict)  # the columns that it lacks are plain numbers
     doubt: tuple[int, str] | None = None  # from which row on its numbers are ambiguous, and why
+    order: tuple[str, ...] = ()  # of the columns in the file, if it has texts beside numbers
     tags: tuple[str, ...] = ()  # the names of the labels, if each has a column
     notation: tuple[str | None, str] = (None, ",")  # the file's decimal mark, and its separator
     beside_minus_one: tuple[str, ...] | None = None  # some labels, if blanks and -1 both occur

@@ -113,6 +113,11 @@ class Snapshot:
         """The audit's interval if the audit has an answer, and otherwise the estimated one."""
         return self.audit.interval or self.estimated_interval
 
+    def in_memory(self) -> dict[str, np.ndarray]:
+        """Return all arrays with an entry for each row, by their names."""
+        arrays = self._per_row.items()
+        return {n: own.read() if isinstance(own, Column) else _read_only(own) for n, own in arrays}
+
     def population(self) -> Population:
         """The unlabelled rows with these predictions, for an audit to draw from."""
         return Population(dict(self._per_row), self.task.judge(self.classes))

@@ -1,11 +1,6 @@
 """Checks of the values that the browser sends."""
 
-import numpy as np
-
-from scalefme.data.labels import plain_labels
 from scalefme.errors import InputError
-
-_LONGEST_NAME = 200
 
 
 def checked_row(row: object, n_rows: int) -> int:
@@ -15,14 +10,8 @@ def checked_row(row: object, n_rows: int) -> int:
     return row
 
 
-def checked_class_name(text: object) -> str:
-    """Return `text` with its spaces tidied, if a file of labels can hold it as a class."""
-    name = " ".join(text.split()) if isinstance(text, str) else ""
-    is_blank = not plain_labels(np.array([name], object))["given"][0]
-    # These are control characters and lone surrogates.
-    is_unwritable = any(letter < " " or "\ud800" <= letter <= "\udfff" for letter in name)
-    if is_blank or is_unwritable or len(name) > _LONGEST_NAME:
-        raise InputError(
-            f"A class needs a name of up to {_LONGEST_NAME} characters, other than -1."
-        )
-    return name
+def checked_rows(rows: object, n_rows: int) -> list[int]:
+    """Return a list of the numbers of rows, each once."""
+    if not isinstance(rows, list):
+        raise InputError("There are no such rows.")
+    return list(dict.fromkeys(checked_row(row, n_rows) for row in rows))

@@ -1,95 +1,110 @@
-"""Rows with their labels and guesses, as the page's card, lists and map show them."""
+"""Rows with their labels and guesses, as the page's card, grids and map show them."""
 
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 
 import numpy as np
 
+from scalefme.web.checks import checked_row, checked_rows
 from scalefme.web.items import Items
+from scalefme.web.saving.records import Record
+from scalefme.web.saving.spelling import Spelling
 from scalefme.web.view import View
 
-_LISTED_ROWS = 60
+PAGE_ROWS = 60
 _EXAMPLES = 4
 
 
 @dataclass(frozen=True, eq=False)
 class Display:
-    """Turns rows into the JSON that the page shows. It changes nothing."""
+    """Turns rows into the JSON that one person's page shows. It changes nothing."""
 
     items: Items
     view: View
-    labels: dict[int, str]  # as they are now, which may be newer than the view's
-    hidden: frozenset[int]  # an audit's rows, whose guess would sway the answer
+    spelling: Spelling
+    records: Mapping[int, Record]  # as they are now, which may be newer than the view
+    classes: Collection[str]
+    hidden: frozenset[int]  # rows of which a guess, or another's label, would sway the answer
+    points: np.ndarray  # each row in a few principal components
+    hints: Mapping[str, np.ndarray]
 
-    def _entry(self, row: int, whole: bool = False) -> dict:
-        is_hidden = row in self.hidden
-        return self.items.show(row, whole) | {
-            "label": self.labels.get(row),
-            "guess": None if is_hidden else self.view.guess(row),
-            "audited": is_hidden,
-        }
-
-    def _entries(self, rows: list[int]) -> list[dict]:
-        return [self._entry(row) for row in rows]
-
-    def _unlabelled(self, rows: np.ndarray) -> list[int]:
-        return [row for row in rows.tolist() if row not in self.labels]
+    def _record(self, row: int) -> Record:
+        return Record() if row in self.hidden else self.records.get(row, Record())
 
     def _is_suspect(self, row: int) -> bool:
         """A row is no longer suspect once its label has changed since the refit."""
-        return row in self.view.suspects and self.view.labels.get(row) == self.labels.get(row)
+        return row in self.view.suspects and self.view.labels.get(row) == self._record(row).label
 
-    def _guesses(self, row: int) -> list[list]:
-        view = self.view
-        existing = set(self.labels.values())
-        pairs = zip(view.guesses[row].tolist(), view.probabilities[row].tolist(), strict=True)
-        guesses: list[list] = [
-            [view.classes[code], probability]
-            for code, probability in pairs
-            if code >= 0 and view.classes[code] in existing
-        ]
-        if not self._is_suspect(row):
-            return guesses
-        likelier = view.suspects[row]
-        return [[likelier, None], *(guess for guess in guesses if guess[0] != likelier)]
+    def entry(self, row: int, whole: bool = False) -> dict:
+        """Return a row, with what is known of it."""
+        record, is_hidden = self._record(row), row in self.hidden
+        return self.items.show(row, whole) | {
+            "label": record.label,
+            "by": record.by,
+            "votes": [vote[:2] for vote in record.votes] if record.is_disputed else [],
+            "guess": None if is_hidden else self.view.guess(row),
+            "rather": self.view.suspects[row] if self._is_suspect(row) else None,
+            "is_blind": is_hidden,
+        }
 
-    def _nearest_labelled(self, row: int, points: np.ndarray) -> list[int]:
-        others = np.array([other for other in self.labels if other != row], np.int64)
-        squares = np.square(points[others] - points[row]).sum(axis=1)
-        return others[np.argsort(squares)[:_EXAMPLES]].tolist()
+    def _nearest(self, row: int, among: np.ndarray | slice) -> np.ndarray:
+        gaps = self.points[among] - self.points[row]
+        return np.argsort(np.einsum("ij,ij->i", gaps, gaps), kind="stable")
 
-    def card(self, row: int, points: np.ndarray) -> dict:
-        """Return a whole row, with its best guesses and the labelled rows nearest in `points`."""
-        entry = self._entry(row, whole=True)
+    def _choices(self, row: int) -> list[list]:
+        choices = [own for own in self.view.choices(row) if own[0] in self.classes]
+        if not self._is_suspect(row) or (likelier := self.view.suspects[row]) not in self.classes:
+            return choices
+        return [[likelier, None, True], *(own for own in choices if own[0] != likelier)]
+
+    def card(self, row: int) -> dict:
+        """Return a whole row, with its best guesses, its hints, and the nearest labelled rows."""
+        entry = self.entry(row, whole=True)
+        entry["marked"] = list(self.spelling.classes_in(entry["label"])) if entry["label"] else None
         if row in self.hidden:
-            return entry | {"guesses": [], "examples": []}
-        examples = self._entries(self._nearest_labelled(row, points))
-        return entry | {"guesses": self._guesses(row), "examples": examples}
+            return entry | {"choices": [], "hints": [], "examples": []}
+        pool = self.view.examples
+        nearest = pool[self._nearest(row, pool)[: 3 * _EXAMPLES]].tolist()
+        others = [other for other in nearest if other != row and self._record(other).label]
+        return entry | {
+            "choices": self._choices(row),
+            "hints": [[name, own[row]] for name, own in self.hints.items() if own[row]],
+            "examples": list(map(self.entry, others[:_EXAMPLES])),
+        }
 
-    def suspects(self) -> list[dict]:
-        """List the rows whose label is probably wrong, each with a likelier class as its guess."""
-        rows = [row for row in self.view.suspects if self._is_suspect(row)][:_LISTED_ROWS]
-        return [self._entry(row) | {"guess": self.view.suspects[row]} for row in rows]
+    def _open(self, rows: np.ndarray, passed: Collection[int]) -> np.ndarray:
+        return rows[~np.isin(rows, [*self.records, *self.hidden, *passed])]
 
-    def search(self, words: str) -> list[dict]:
-        """List the rows whose id or text holds every word."""
-        return self._entries(self.items.search(words, _LISTED_ROWS))
+    def _rows(self, kind: object, subject: object, passed: Collection[int]) -> np.ndarray | list:
+        records, n_rows = self.records.items(), len(self.items)
+        if kind == "search":
+            return self.items.search(str(subject))
+        if kind == "lasso":
+            return checked_rows(subject, n_rows)
+        if kind == "suspects":
+            return list(filter(self._is_suspect, self.view.suspects))
+        if kind == "disputed":
+            return [row for row, own in records if own.is_disputed and row not in self.hidden]
+        if kind == "labelled":
+            has = {own.label for _, own in records if own.label}
+            has = {label for label in has if subject in self.spelling.classes_in(label)}
+            return [row for row, own in records if own.label in has and row not in self.hidden][
+                ::-1
+            ]
+        if kind == "neighbours":
+            return self._open(self._nearest(checked_row(subject, n_rows), slice(None)), passed)
+        if kind == "class":
+            is_known = subject in self.view.classes
+            return self._open(self.view.members(str(subject)), passed) if is_known else []
+        farthest = np.argsort(-self.view.arrays["novelty"], kind="stable")
+        return self._open(farthest, passed) if self.records else []
 
-    def members(self, name: str) -> list[dict]:
-        """List a class's last labels, and then some other rows from the surest to the least."""
-        labelled = [row for row, label in self.labels.items() if label == name][-_LISTED_ROWS:]
-        if name not in self.view.classes:
-            return self._entries(labelled)
-        rows = np.flatnonzero(self.view.guesses[:, 0] == self.view.classes.index(name))
-        rows = rows[np.argsort(-self.view.probabilities[rows, 0])]
-        evenly = np.linspace(0, len(rows) - 1, min(len(rows), _LISTED_ROWS)).astype(int)
-        return self._entries(labelled + self._unlabelled(rows[evenly]))
-
-    def novel(self) -> list[dict]:
-        """List the unlabelled rows that are farthest from every label."""
-        if not self.labels:
-            return []
-        farthest = np.argsort(-self.view.novelty)[:_LISTED_ROWS]
-        return self._entries(self._unlabelled(farthest))
+    def listing(self, kind: object, subject: object, page: int, passed: Collection[int]) -> dict:
+        """Return one page of a list, or its last. Rows that others have open are `passed` over."""
+        rows = self._rows(kind, subject, passed)
+        start = PAGE_ROWS * min(page, max(0, len(rows) - 1) // PAGE_ROWS)
+        entries = [self.entry(int(row)) for row in rows[start : start + PAGE_ROWS]]
+        return {"rows": entries, "page": start // PAGE_ROWS, "start": start, "total": len(rows)}
 
     def map_points(self, rows: np.ndarray, places: np.ndarray) -> list[list]:
         """Return each point's row, its x and y from 0 to 1, its class, and if that was given."""
@@ -97,6 +112,8 @@ class Display:
         scaled = ((places - places.min(axis=0)) / span).round(4)
         points = []
         for row, place in zip(rows.tolist(), scaled.tolist(), strict=True):
-            name = None if row in self.hidden else self.labels.get(row) or self.view.guess(row)
-            points.append([row, *place, name, row in self.labels])
+            label = self._record(row).label
+            given = next(iter(self.spelling.classes_in(label)), None) if label else None
+            name = None if row in self.hidden else given or self.view.colour(row)
+            points.append([row, *place, name, label is not None])
         return points

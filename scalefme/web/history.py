@@ -3,8 +3,6 @@
 from dataclasses import dataclass
 from typing import NamedTuple
 
-import numpy as np
-
 from scalefme.web.view import View
 
 _RECENT_LABELS = 10
@@ -18,12 +16,8 @@ class Change(NamedTuple):
 
 
 def _change(before: View, after: View) -> Change | None:
-    if not before.classes or not after.classes:
-        return None
-    code_after = {name: code for code, name in enumerate(after.classes)}
-    recoded = np.array([code_after.get(name, -1) for name in before.classes])
-    is_changed = recoded[before.guesses[:, 0]] != after.guesses[:, 0]
-    return Change(len(after.labels) - len(before.labels), float(is_changed.mean()))
+    share = after.changed_since(before)
+    return None if share is None else Change(len(after.labels) - len(before.labels), share)
 
 
 @dataclass(frozen=True)

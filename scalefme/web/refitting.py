@@ -1,8 +1,10 @@
 """The one thread that uses the `Labeller`. The page reads only its last finished `View`."""
 
+import os
 import queue
+import sys
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from concurrent.futures import Future
 from typing import NamedTuple
 
@@ -10,13 +12,13 @@ import numpy as np
 
 from scalefme.engine.progress import logger, reporting_progress_to
 from scalefme.errors import ScalefmeError
-from scalefme.io.readers.tables.tabular import as_integers
 from scalefme.labelling.labeller import Labeller
 from scalefme.report.layout import lay_out
+from scalefme.web.saving.spelling import Spelling
 from scalefme.web.view import View
 
-_SUGGESTED_ROWS = 30
 _MAPPED_ROWS = 2000
+_NICENESS = 10  # so that a card never waits for a core
 
 
 class _Call(NamedTuple):
@@ -24,13 +26,12 @@ class _Call(NamedTuple):
     future: Future
 
 
-def _teach_exactly(loop: Labeller, labels: dict[int, str]) -> None:
-    """Give the loop these labels and no others."""
-    # As when a file of labels is read, classes that are all whole numbers become integers.
-    numbers = as_integers(set(labels.values())) or {}
-    changes: dict[int, object] = dict.fromkeys(loop.snapshot().given_labels)
-    changes.update({row: numbers.get(name, name) for row, name in labels.items()})
-    loop.teach(changes, by_row=True)
+class Answers(NamedTuple):
+    """What a refit starts from."""
+
+    labels: dict[int, str]
+    classes: list[str]  # as the page spells them
+    passed: list[int]  # rows not to suggest
 
 
 class Refitter(threading.Thread):
@@ -43,24 +44,33 @@ class Refitter(threading.Thread):
     def __init__(
         self,
         make_loop: Callable[[], Labeller],
-        answers: Callable[[], tuple[dict[int, str], list[int]]],
+        answers: Callable[[], Answers],
         publish: Callable[[View], None],
+        spelling: Spelling,
+        n_suggested: int,
     ) -> None:
         super().__init__(daemon=True)
         self._make_loop = make_loop
         self._answers = answers
         self._publish = publish
+        self._spelling, self._n_suggested = spelling, n_suggested
+        self._taught: Mapping[int, object] = {}
         self._requests: queue.SimpleQueue[_Call | None] = queue.SimpleQueue()
         self.status = "reading"
         self.is_busy = True
         self.failure: Exception | None = None
         self.points = np.zeros((0, 1))  # each row in a few principal components
+        self.hints: dict[str, np.ndarray] = {}
         self.map: tuple[np.ndarray, np.ndarray] | None = None  # some rows, and their places
 
     def refit(self) -> None:
         """Ask for a refit, and return at once."""
         self.is_busy = True
         self._requests.put(None)
+
+    def hinted_classes(self, view: View | None) -> list[str]:
+        """Those that need no label to be guessed."""
+        return view.classes if view and self.hints else []
 
     def call(self, function: Callable[[Labeller], object]) -> Future:
         """Have this thread call `function` with the loop, after a refit on the labels so far."""
@@ -70,6 +80,8 @@ class Refitter(threading.Thread):
 
     def run(self) -> None:
         """Prepare the data, and then serve requests for as long as the process lives."""
+        if sys.platform == "linux":  # where this is the thread's own, and that of those it starts
+            os.nice(_NICENESS)
         self._attempt(self._prepare)
         if self.failure:
             self.is_busy = False
@@ -99,6 +111,7 @@ class Refitter(threading.Thread):
         with reporting_progress_to(self._set_status):
             self._loop = self._make_loop()
             self.points = self._loop.principal_components()
+            self.hints = self._loop.hints()
 
     def _lay_out_map(self) -> None:
         rows = np.random.default_rng(0).permutation(len(self.points))[:_MAPPED_ROWS]
@@ -111,10 +124,13 @@ class Refitter(threading.Thread):
         return [request for request in requests if request is not None]
 
     def _update(self) -> None:
-        labels, skipped = self._answers()
-        _teach_exactly(self._loop, labels)
-        suggested = self._loop.suggest(_SUGGESTED_ROWS, exclude=skipped, by_row=True)
-        self._publish(View.of(self._loop.snapshot(), labels, suggested))
+        labels, classes, passed = self._answers()
+        taught, before = self._spelling.taught(labels), self._taught
+        changes = {row: own for row, own in taught.items() if before.get(row) != own}
+        self._loop.teach(dict.fromkeys(before.keys() - taught.keys()) | changes, by_row=True)
+        self._taught = taught
+        suggested = self._loop.suggest(self._n_suggested, exclude=passed, by_row=True)
+        self._publish(View.of(self._loop.snapshot(), labels, classes, suggested))
 
     def _answer(self, call: _Call) -> None:
         if self.failure:

@@ -1,58 +1,42 @@
-"""The page's server: on loopback, for whoever has its token."""
+"""The page's server. Its own files are open to all, and the data only to those with a token."""
 
 import inspect
 import json
-import os
+import mimetypes
 import re
-import secrets
 import socket
+import sys
 import threading
 import webbrowser
 from collections.abc import Callable
 from contextlib import suppress
 from importlib.resources import files
+from pathlib import Path
 
 import uvicorn
 from starlette.applications import Starlette
+from starlette.background import BackgroundTask
 from starlette.concurrency import run_in_threadpool
-from starlette.requests import Request
-from starlette.responses import JSONResponse, PlainTextResponse, Response
+from starlette.requests import ClientDisconnect, Request
+from starlette.responses import FileResponse, JSONResponse, PlainTextResponse, Response
 from starlette.routing import Route
 
+from scalefme.engine.storage.temporary import TemporaryFolder
 from scalefme.errors import InputError, ScalefmeError
+from scalefme.web.access import Access
 from scalefme.web.session import Session
 
 _MOST_BYTES = 2**16
-_HOSTS = ("127.0.0.1", "localhost", "[::1]")  # at any port, which a tunnel may change
-_FILES = {
-    "": ("index.html", "text/html"),
-    "page.css": ("page.css", "text/css"),
-    "page.js": ("page.js", "text/javascript"),
-    "map.js": ("map.js", "text/javascript"),
-}
-_ACTIONS = ("state", "item", "next", "label", "skip", "undo", "rename", "audit", "listing", "map")
+_SWITCH_SECONDS = 5e-4  # a request needs Python's lock many times, while a refit holds it
+_ACTIONS = {"state", "descriptions", "item", "next", "listing", "map", "team", "save"}
+_ACTIONS |= {"label", "label_many", "skip", "undo", "redo", "rename", "audit"}
 _HEADERS = {
-    "Content-Security-Policy": "default-src 'self'; img-src 'self' data:; "
+    "Content-Security-Policy": "default-src 'self'; img-src 'self' data: blob:; "
     "frame-ancestors 'none'; base-uri 'none'",
     "Referrer-Policy": "no-referrer",
     "X-Content-Type-Options": "nosniff",
     "Cache-Control": "no-store",
 }
-
-
-def _refusal(request: Request, token: str) -> str | None:
-    """Return why a request is refused, or None if it comes from the page."""
-    headers = request.headers
-    host = headers.get("host", "")
-    if host not in _HOSTS and host.rpartition(":")[0] not in _HOSTS:
-        return "This page is served only as 127.0.0.1 or localhost."
-    if not secrets.compare_digest(request.query_params.get("token", "").encode(), token.encode()):
-        return "The token is missing or wrong: open the address that scalefme printed."
-    is_foreign = headers.get("origin", f"http://{host}") != f"http://{host}"
-    is_cross_site = headers.get("sec-fetch-site", "same-origin") != "same-origin"
-    if request.method != "GET" and (is_foreign or is_cross_site):
-        return "Only the page itself may change labels."
-    return None
 
 
 async def _body(request: Request) -> bytes | None:
@@ -65,51 +49,64 @@ async def _body(request: Request) -> bytes | None:
     return body
 
 
-def _act(session: Session, action: str, body: bytes) -> Response:
-    if action == "save":  # which takes long, and must not hold up labelling
-        return JSONResponse({"result": session.save()})
-    method = getattr(session, action)
+def _act(session: Session, person: str, tab_name: str, action: str, body: bytes) -> Response:
+    method, tab = getattr(session, action), session.tab(person, tab_name[:64])
     try:
-        bound = inspect.signature(method).bind(**json.loads(body or "{}"))
+        fields = json.loads(body or "{}")
+        json.dumps(fields, ensure_ascii=False).encode()  # which refuses half a character
+        bound = inspect.signature(method).bind(tab, **fields)
     except (ValueError, TypeError, RecursionError):
         raise InputError("The request is not one that the page makes.") from None
-    with session.lock:
-        return JSONResponse({"result": method(*bound.args), "state": session.state()})
+    result = None if action == "state" else method(*bound.args, **bound.kwargs)
+    return JSONResponse({"result": result, "state": session.state(tab)})
 
 
-def _get(session: Session, name: str, token: str) -> Response:
-    kind, _, row = name.partition("/")
-    if name in _FILES:
-        file_name, media_type = _FILES[name]
-        text = (files(__package__) / "static" / file_name).read_text("utf-8")
-        return Response(text.replace("{{token}}", token), media_type=media_type)
-    if name == "labels.csv":
-        headers = {"Content-Disposition": 'attachment; filename="all-labels.csv"'}
-        return Response(session.table(), headers=headers, media_type="text/csv")
-    if kind == "picture" and re.fullmatch("[0-9]{1,9}", row) and int(row) < len(session.items):
-        data, form = session.items.picture(int(row))
+def _download(session: Session, suffix: str, keep_columns: bool) -> Response:
+    scratch = TemporaryFolder()
+    try:
+        (folder := Path(scratch.folder.url)).mkdir(parents=True, exist_ok=True)
+        path = session.download(folder, suffix, keep_columns)
+    except BaseException:
+        scratch.remove()
+        raise
+    return FileResponse(path, filename=path.name, background=BackgroundTask(scratch.remove))
+
+
+def _get(session: Session, name: str, request: Request) -> Response:
+    if found := re.fullmatch(r"labels\.([a-z]{1,9})", name):
+        return _download(session, found[1], "columns" in request.query_params)
+    found = re.fullmatch("picture/([0-9]{1,9})/([0-9]{1,4})", name)
+    if found and int(found[1]) < len(session.items):
+        data, form = session.items.picture(int(found[1]), int(found[2]))
         return Response(data, media_type=form)
     return PlainTextResponse("There is no such page.", 404)
 
 
-def application(session: Session, token: str) -> Starlette:
-    """Return the web application, which answers only requests that carry `token`."""
+def application(session: Session, access: Access) -> Starlette:
+    """Return the web application."""
+    own = {path.name: path.read_bytes() for path in (files(__package__) / "static").iterdir()}
+    kinds = {"js": "text/javascript"}  # which some systems' own tables get wrong
 
     async def answer(request: Request) -> Response:
-        name = request.path_params["name"]
-        refusal = _refusal(request, token)
-        if refusal:
-            return PlainTextResponse(refusal, 403)
+        name, is_get = request.path_params["name"] or "index.html", request.method == "GET"
+        if access.is_foreign(request.headers, not is_get):
+            return PlainTextResponse("Only the page itself, at its own address, is answered.", 403)
+        if is_get and name in own:
+            kind = kinds.get(name.rpartition(".")[2]) or mimetypes.guess_type(name)[0]
+            return Response(own[name], media_type=kind)
+        if (person := access.person(request.headers)) is None:
+            text = "The token is missing or wrong: open the address that scalefme printed."
+            return PlainTextResponse(text, 403)
         try:
-            if request.method == "GET":
-                return await run_in_threadpool(_get, session, name, token)
-            body = await _body(request)
-            if body is None:
+            if is_get:
+                return await run_in_threadpool(_get, session, name, request)
+            if (body := await _body(request)) is None:
                 return PlainTextResponse(f"A request has at most {_MOST_BYTES:,} bytes.", 413)
-            if request.method != "POST" or name not in (*_ACTIONS, "save"):
+            if request.method != "POST" or name not in _ACTIONS:
                 return PlainTextResponse("There is no such action.", 404)
-            return await run_in_threadpool(_act, session, name, body)
-        except (ScalefmeError, OSError) as error:
+            tab = request.headers.get("scalefme-tab", "")
+            return await run_in_threadpool(_act, session, person, tab, name, body)
+        except (ScalefmeError, OSError, ClientDisconnect) as error:
             return PlainTextResponse(session.format_error(error), 409)
 
     async def guarded(request: Request) -> Response:
@@ -121,30 +118,31 @@ def application(session: Session, token: str) -> Starlette:
     return Starlette(routes=[Route("/{name:path}", guarded, methods=methods)])
 
 
-def listen(port: int) -> socket.socket:
-    """Listen on 127.0.0.1 at `port`, or at a free port if that is 0."""
-    try:
-        listener = socket.create_server(("127.0.0.1", port))
-    except OSError as error:
-        raise InputError(
-            f"Cannot listen on port {port}: {os.strerror(error.errno or 0)}."
-        ) from None
-    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)  # or answers wait for 40 ms
-    return listener
-
-
 def serve(
-    session: Session, listener: socket.socket, echo: Callable[[str], None], browse: bool
+    session: Session,
+    access: Access,
+    listener: socket.socket,
+    echo: Callable[[str], None],
+    browse: bool,
 ) -> None:
-    """Serve the page until Ctrl-C. `echo` gets its address, and `browse` opens a browser on it."""
-    token = secrets.token_urlsafe(24)
-    address = f"http://127.0.0.1:{listener.getsockname()[1]}/?token={token}"
+    """Serve the page until Ctrl-C. `echo` gets its addresses, and `browse` opens a lone one."""
     config = uvicorn.Config(
-        application(session, token), log_level="error", lifespan="off", timeout_graceful_shutdown=1
+        application(session, access),
+        log_level="error",
+        access_log=False,
+        lifespan="off",
+        timeout_graceful_shutdown=1,
+        ssl_certfile=access.certificate,
+        ssl_keyfile=access.key,
     )
+    sys.setswitchinterval(_SWITCH_SECONDS)
     session.refitter.start()
-    echo(f"Label at {address}")
-    if browse:
-        threading.Thread(target=webbrowser.open, args=(address,), daemon=True).start()
+    addresses = access.addresses(listener.getsockname()[1])
+    lines = (
+        f"{name} labels at {own}" if name else f"Label at {own}" for name, own in addresses.items()
+    )
+    echo("\n".join(lines))
+    if browse and "" in addresses:
+        threading.Thread(target=webbrowser.open, args=(addresses[""],), daemon=True).start()
     with suppress(KeyboardInterrupt):
         uvicorn.Server(config).run([listener])

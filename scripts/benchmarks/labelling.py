@@ -1,8 +1,5 @@
 """The labelling loop: what its questions gain, and how long a round and a key press take."""
 
-import re
-import subprocess
-import sys
 import tempfile
 import time
 import warnings
@@ -188,47 +185,6 @@ def growth():
             X, truth = manifold(count, 32)
             start, loop = timed(Labeller, X)
             row(count, start, np.median(play(loop, truth, 3)))
-
-
-@main.command()
-def page():
-    """From a label to the next item, on all of Fashion-MNIST, while refits run."""
-    import requests
-
-    pixels, truth = load("fashion")
-    with tempfile.TemporaryDirectory() as folder, requests.Session() as http:
-        np.save(f"{folder}/X.npy", pixels)
-        line = [
-            sys.executable,
-            "-m",
-            "scalefme",
-            "label",
-            "X.npy",
-            "--shape",
-            "28x28",
-            "--no-browser",
-            "--quiet",
-        ]
-        with subprocess.Popen(line, cwd=folder, stdout=subprocess.PIPE, text=True) as server:
-            root, query = re.search(r"(http\S+)\?(\S+)", server.stdout.readline()).groups()
-
-            def label(at):
-                item = http.post(
-                    f"{root}label?{query}", json={"row": at, "label": str(truth[at])}
-                ).json()["result"]
-                http.get(f"{root}picture/{item['row']}?{query}")
-                return item["row"]
-
-            while not (answer := http.post(f"{root}next?{query}")).ok:
-                time.sleep(0.2)
-            at, seconds = answer.json()["result"]["row"], []
-            for _ in range(100):
-                spent, at = timed(label, at)
-                seconds.append(spent)
-                time.sleep(0.2)
-            server.terminate()
-    header("Median, ms", "95th percentile")
-    row(*1000 * np.quantile(seconds, [0.5, 0.95]))
 
 
 if __name__ == "__main__":

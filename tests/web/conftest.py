@@ -38,8 +38,8 @@ def serving(tmp_path, monkeypatch):
         (log := tmp_path / "log").write_text("")
         words = [sys.executable, "-m", "scalefme", "label", "--no-browser", *line.split()]
         with running(log, *words, env=env) as process:
-            until(lambda: "http" in log.read_text() or process.poll() is not None)
-            found = re.search(r"http://127\.0\.0\.1:\d+/\S+", log.read_text())
+            until(lambda: "#token" in log.read_text() or process.poll() is not None)
+            found = re.search(r"https?://127\.0\.0\.1:\d+/\S+", log.read_text())
             assert found, log.read_text()
             yield found[0], process
 

@@ -1,6 +1,5 @@
 """The labelling page, in a real browser."""
 
-import re
 import shutil
 import sys
 from pathlib import Path
@@ -13,27 +12,9 @@ import scalefme
 from tests.prepare.test_encoders import need
 from tests.processes import call
 from tests.samples import blobs, drawings, sentences
+from tests.web.browsing import answer, read, read_the_card, shown_id
 
 HOSTILE = "=<img src=x onerror=alert(1)>"
-
-
-def shown_id(page):
-    expect(page.locator("#about")).to_contain_text("Id ")
-    return page.locator("#about").inner_text().split()[1]
-
-
-def answer(page, truth, count):
-    for _ in range(count):
-        name = shown_id(page)
-        page.keyboard.insert_text(str(truth(name)))
-        page.keyboard.press("Enter")
-        expect(page.locator("#about")).not_to_contain_text(
-            re.compile(rf"Id {re.escape(name)}( |$)")
-        )
-
-
-def read(path):
-    return pd.read_csv(path, dtype=str, keep_default_na=False)
 
 
 def test_sentences_by_keyboard_from_no_labels_to_a_model(serving, page):
@@ -48,7 +29,8 @@ def test_sentences_by_keyboard_from_no_labels_to_a_model(serving, page):
         page.keyboard.press("ArrowRight")
         expect(page.locator("#said")).to_have_text("Skipped")
         page.keyboard.press("ArrowLeft")
-        expect(page.locator("#said")).to_have_text("Undone")
+        expect(page.locator("#said")).to_have_text(f"Undone: the skip of id {first}")
+        read_the_card(page)
         guess = page.locator("#choices bdi").first.inner_text()
         page.keyboard.press("Enter")
         expect(page.locator("#count")).to_have_text("10")
@@ -63,6 +45,7 @@ def test_sentences_by_keyboard_from_no_labels_to_a_model(serving, page):
         page.keyboard.type("RUGBY league")
         expect(page.locator("#list li")).to_have_count(1)
 
+        page.select_option("#audit-size", "30")
         page.click("#audit")
         expect(page.locator("#about")).to_contain_text("audit, 30 to go")
         expect(page.locator("#choices li, #examples li")).to_have_count(0)
@@ -70,7 +53,9 @@ def test_sentences_by_keyboard_from_no_labels_to_a_model(serving, page):
         expect(page.locator("#interval-note")).to_contain_text("of 4 audited")
         with page.expect_download() as download:
             page.click("#download")
-        assert set(read(download.value.path())["label"]) == {"sport", "weather", f"'{HOSTILE}"}
+        downloaded = read(download.value.path())
+        assert set(downloaded["label"]) == {"sport", "weather", f"'{HOSTILE}"}
+        assert downloaded["text"][0] == f"'{HOSTILE} {texts[0]}"
         page.click("#save")
         expect(page.locator("#said")).to_contain_text("labels-model.zarr")
         assert not page.locator("main img").count()

@@ -1,167 +1,95 @@
-"""The server's guards, and what it does when its surroundings fail."""
+"""The server's guards, and what it keeps when it is killed."""
 
-import errno
+import re
 import threading
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
 import pytest
 import requests
-from scipy.stats import binomtest
 
-from scalefme import Labeller, load, open_dataset
-from scalefme.web.items import Items
-from scalefme.web.label_file import locked_label_file
-from scalefme.web.session import Session
-from tests.processes import until
-from tests.samples import blobs, store
+from tests.processes import call, until
+from tests.samples import blobs
+from tests.web.browsing import saved
 
-X, _, truth = blobs(60)
+X, _, truth = blobs(600)
+
+
+def client(address, **defaults):
+    root, _, token = address.partition("#token=")
+
+    def send(name, method="POST", headers=(), **options):
+        headers = {"Authorization": f"Bearer {token}", **dict(headers)}
+        return requests.request(
+            method, root + name, headers=headers, timeout=60, **defaults, **options
+        )
+
+    until(lambda: send("next").ok)
+    return send
 
 
 def test_guards(serving, command):
     np.save("X.npy", X)
     with serving("X.npy --shape 2x4") as (address, _):
-        root, _, query = address.partition("?")
+        send = client(address)
 
-        def status(name, method="GET", token=query, **options):
-            return requests.request(
-                method, f"{root}{name}?{token}", timeout=60, **options
-            ).status_code
+        def status(*arguments, **options):
+            return send(*arguments, **options).status_code
 
-        until(lambda: status("next", "POST") == 200)
-        for name in ("", "page.js", "labels.csv", "picture/0"):
-            assert (status(name), status(name, token="token=x"), status(name, token="")) == (
-                200,
-                403,
-                403,
-            )
-        assert status("", headers={"Host": "example.test"}) == 403
-        label = {"json": {"row": 0, "label": "a"}}
+        for name, method in ("labels.csv", "GET"), ("picture/0/0", "GET"), ("state", "POST"):
+            tokens = {}, {"Authorization": "Bearer x"}, {"Authorization": ""}
+            assert [status(name, method, own) for own in tokens] == [200, 403, 403]
+        assert status("", "GET", {"Host": "example.test"}) == 403
+        label = {"json": {"row": 0, "label": "a", "is_new": True}}
         for headers in ({"Origin": "http://example.test"}, {"Sec-Fetch-Site": "cross-site"}):
-            assert status("label", "POST", headers=headers, **label) == 403
-        assert status("label", "POST", data=b" " * 70_000) == 413
-        assert status("label", "POST", json={"row": 60, "label": "a"}) == 409
-        assert {status(f"picture/{name}") for name in ("60", "-1", "..%2FX.npy")} == {404}
+            assert status("label", headers=headers, **label) == 403
+        assert status("label", data=b" " * 70_000) == 413
+        for fields in {"row": 600, "label": "a"}, {"row": 0, "label": "a"}, {"tab": 1}:
+            assert status("label", json=fields) == 409
+        assert status("label_many", json={"rows": [0], "label": "a", "is_new": True}) == 409
+        assert {status(f"picture/{name}/0", "GET") for name in ("600", "-1", "..%2FX.npy")} == {404}
         assert not Path("labels.csv").exists()
         assert "in use by another" in command("label X.npy --no-browser", status=2).err
+    assert Path("log").read_text().count(address.partition("=")[2]) == 1
 
 
-@pytest.fixture
-def session(tmp_path):
-    source = open_dataset(X)._source
-    items = Items(source, None)
-    with locked_label_file(str(tmp_path / "labels.csv"), source, items.ids) as file:
-        session = Session(items, file, lambda: Labeller(X), str(tmp_path / "model.zarr"), str)
-        session.refitter.start()
-        until(lambda: session.state()["ready"])
-        session.label(0, "a")
-        yield session
+def test_off_loopback_it_needs_tls(serving, command):
+    np.save("X.npy", X)
+    assert "--certificate" in command("label X.npy --host 192.0.2.1", 2).err
+    assert "https://" in command("label X.npy --proxy http://example.test", 2).err
+    assert "certificate" in command("label X.npy --certificate X.npy", 2).err
+    line = "req -x509 -newkey rsa:2048 -nodes -subj /CN=page -addext subjectAltName=IP:127.0.0.1"
+    call("openssl", *line.split(), "-out", "page.pem", "-keyout", "key.pem")
+    with serving("X.npy --certificate page.pem --private-key key.pem") as (address, _):
+        assert address.startswith("https://") and client(address, verify="page.pem")("state").ok
 
 
-def test_an_edit_outside_is_kept(session, tmp_path):
-    (path := tmp_path / "labels.csv").write_text("id,label\n0,b\n99,c\n")
-    with pytest.raises(ValueError, match=r"edited outside.*unknown id '99'"):
-        session.label(1, "a")
-    path.write_text("id,label\n0,b\n9,c\n")
-    session.label(1, "a")
-    assert path.read_text() == "id,label\n0,b\n9,c\n1,a\n"
-    assert "edited outside" in session.state()["notice"]
+@pytest.mark.slow
+def test_a_kill_at_any_moment_loses_no_label_that_was_shown_as_saved(serving):
+    np.save("X.npy", X)
+    shown = {}
 
+    def work(send):
+        with suppress(requests.RequestException):
+            card = send("next").json()["result"]["card"]
+            while card:
+                fields = {
+                    "row": card["row"],
+                    "label": f"class {truth[card['row']]}",
+                    "is_new": True,
+                }
+                card = send("label", json=fields).json()["result"]["card"]
+                shown[str(fields["row"])] = fields["label"]
 
-def test_a_full_disk_loses_nothing(session, tmp_path, monkeypatch):
-    def fail(_):
-        raise OSError(errno.ENOSPC, "No space left on device")
-
-    monkeypatch.setattr("os.fsync", fail)
-    with pytest.raises(OSError, match=r"not saved.*No space left"):
-        session.label(1, "b")
-    assert (tmp_path / "labels.csv").read_text() == "id,label\n0,a\n"
-    assert [name for name, *_ in session.state()["classes"]] == ["a"]
-
-
-def test_labelling_goes_on_after_a_failed_refit(session, monkeypatch):
-    monkeypatch.setattr(Labeller, "_solve", lambda *_: int("the cause"))
-    session.label(1, "b")
-    until(lambda: "the cause" in session.state()["problem"])
-    monkeypatch.undo()
-    assert session.label(2, "b")["row"] > 2
-    until(lambda: not session.state()["problem"])
-
-
-def test_undo_takes_back_a_merge_and_then_each_label(session, tmp_path):
-    session.label(1, "b")
-    session.rename("b", "a")
-    for expected in ("0,a\n1,b\n", "0,a\n", "0,\n"):
-        session.undo()
-        assert (tmp_path / "labels.csv").read_text() == f"id,label\n{expected}"
-
-
-def test_labelling_does_not_wait_for_a_refit(session, tmp_path, monkeypatch):
-    started = threading.Event()
-    may_end = threading.Event()
-    solve = Labeller._solve
-
-    def slowly(*arguments):
-        started.set()
-        may_end.wait(60)
-        return solve(*arguments)
-
-    monkeypatch.setattr(Labeller, "_solve", slowly)
-    session.label(1, "b")
-    assert started.wait(60)
-    assert session.label(2, "b")["row"] > 2
-    assert session.state()["busy"]
-    assert (tmp_path / "labels.csv").read_text() == "id,label\n0,a\n1,b\n2,b\n"
-    may_end.set()
-    assert "\r\n2,b,1,b," in session.table()
-
-
-@pytest.mark.filterwarnings("ignore::UserWarning")
-def test_the_saved_model_has_the_interval_that_the_page_shows(session):
-    for row in range(6):
-        session.label(row, str(truth[row]), "a" if row == 0 else None)
-    guesses = [line.split(",")[1] for line in session.table().splitlines()[1:]]
-    card = session.audit()
-    for at in range(10):
-        row = card["row"]
-        assert card["audited"] and card["guess"] is None
-        card = session.label(row, guesses[row] if at else "7")
-    for _ in range(5):
-        card = session.skip(card["row"])
-    session.rename(guesses[row], "8")
-    session.undo()
-    state = session.state()
-    assert state["audit"] == {"done": 10, "left": 15, "right": 9} and state["audit_skipped"] == 5
-    low = binomtest(9, 30).proportion_ci(0.9).low
-    high = binomtest(29, 30).proportion_ci(0.9).high
-    assert state["interval"] == pytest.approx((low, high))
-    assert load(session.save()).accuracy_interval_ == pytest.approx((low, high))
-
-
-def test_the_lists_and_the_map(session):
-    session.label(1, "b")
-    session.table()
-    members = session.listing("class", "b")
-    assert members[0]["row"] == 1 and {entry["guess"] for entry in members[1:]} == {"b"}
-    assert session.listing("class", "none such") == session.listing("suspects") == []
-    assert {entry["row"] for entry in session.listing("novel")} == set(range(2, 60))
-    assert session.listing("search", "17")[0]["row"] == 17
-    points = until(session.map)
-    assert {row: name for row, _, _, name, is_given in points if is_given} == {0: "a", 1: "b"}
-
-
-def test_out_of_core_rows_whose_ids_are_not_their_numbers(tmp_path):
-    data = open_dataset(store(tmp_path / "data.zarr", 20, X=X, ids=np.arange(60)[::-1]))
-    items = Items(data._source, None)
-    with locked_label_file(str(tmp_path / "labels.csv"), data._source, items.ids) as file:
-        session = Session(items, file, lambda: Labeller(data), "", str)
-        session.refitter.start()
-        until(lambda: session.state()["ready"])
-        session.label(0, "1")
-        session.table()
-        session.label(1, "b")  # after which the classes are no longer numbers
-        session.skip(2)
-        lines = session.table().splitlines()
-        assert lines[1].startswith("59,1,1,1,") and lines[2].startswith("58,b,1,b,")
-        assert [session.item(row)["guess"] for row in (0, 1)] == ["1", "b"]
+    for more in 7, 30, 61, 100:
+        with serving("X.npy --people a,b,c") as (_, process):
+            senders = map(client, re.findall(r"http\S+", Path("log").read_text()))
+            threads = [threading.Thread(target=work, args=(send,)) for send in senders]
+            for thread in threads:
+                thread.start()
+            until(lambda count=more: len(shown) > count)
+            process.kill()
+            for thread in threads:
+                thread.join()
+        assert shown.items() <= saved().items()

@@ -121,6 +121,11 @@ def label_command() -> click.Command:
     @click.option(
         "--port", type=click.IntRange(0, 65535), default=0, help="By default, a free one."
     )
+    @click.option("--people", metavar="NAME,NAME", help="A team: each gets an address.")
+    @click.option("--host", default="127.0.0.1", help="Off loopback, TLS is needed.")
+    @click.option("--certificate", metavar="FILE", help="For TLS, as PEM.")
+    @click.option("--private-key", metavar="FILE", help="The certificate's, as PEM.")
+    @click.option("--proxy", metavar="URL", help="The address of a proxy that provides TLS.")
     @click.option("--no-browser", is_flag=True, help="Only print the address.")
     @knowledge_options
     @_graph_option
@@ -132,6 +137,11 @@ def label_command() -> click.Command:
         output: str | None,
         shape: tuple | None,
         port: int,
+        people: str | None,
+        host: str,
+        certificate: str | None,
+        private_key: str | None,
+        proxy: str | None,
         no_browser: bool,
         classes: str | None,
         hints: tuple[str, ...],
@@ -142,11 +152,17 @@ def label_command() -> click.Command:
 
         for module in ("starlette", "uvicorn", "PIL"):
             require(module, "web", "The labelling page")
+        from scalefme.data.parameters import check_choice
+        from scalefme.io.knowledge import open_classes
+        from scalefme.web.access import Access, checked_people
         from scalefme.web.items import Items
-        from scalefme.web.label_file import locked_label_file
-        from scalefme.web.server import listen, serve
+        from scalefme.web.saving.label_file import locked_label_file
+        from scalefme.web.saving.spelling import SPELLINGS
+        from scalefme.web.server import serve
         from scalefme.web.session import Session
 
+        access = Access(checked_people(people), host, certificate, private_key, proxy)
+        task = check_choice("task", parameters["task"], *SPELLINGS)
         labels = labels or ("labels.csv" if data.path else "digits-labels.csv")
         output = output or f"{os.path.splitext(labels)[0]}-model.zarr"
         check_paths(run.workdir, output, True, data.path, graph, classes, *hints)
@@ -154,17 +170,18 @@ def label_command() -> click.Command:
         if data.path and os.path.realpath(labels) == os.path.realpath(data.path):
             raise InputError("--labels must be another file than DATA.")
         dataset = data.open(run.quiet) if data.path else _digits()
-        items = Items(dataset._source, shape if data.path else (8, 8))
+        items = Items(source := dataset._source, shape if data.path else (8, 8))
+        spelling = SPELLINGS[task](source, open_classes(classes, source.choices.get("encoding")))
         start: Callable = partial(
             scalefme.Labeller, dataset, {}, graph, **parameters, **run.parameters
         )
         with (
-            locked_label_file(labels, dataset._source, items.ids) as label_file,
-            listen(port) as socket,
+            locked_label_file(labels, source, items.ids, spelling, bool(people)) as file,
+            access.listen(port) as socket,
             run.started(),
         ):
-            session = Session(items, label_file, start, output, with_flags)
-            serve(session, socket, click.echo, not no_browser)
+            session = Session(items, file, start, output, with_flags, task, access.people)
+            serve(session, access, socket, click.echo, not no_browser)
         return {"message": f"Your labels are in {labels}.", "labels": labels}
 
     return label

@@ -1,23 +1,31 @@
-// The map: a sample of the rows, by pointer or by arrow keys.
+// The map: a sample of the rows, by pointer or by arrow keys. Dragging draws a lasso.
 
-const MARGIN = 14, NAMED_CLASSES = 30;
+const MARGIN = 14, KEY_LASSO = 30, NAMED_CLASSES = 30;
 const DIRECTIONS = { ArrowLeft: [-1, 0], ArrowRight: [1, 0], ArrowUp: [0, -1], ArrowDown: [0, 1] };
-const median = (values) => values.sort((a, b) => a - b)[values.length >> 1];
+const median = (values) => values.toSorted((a, b) => a - b)[values.length >> 1];
 
-export function createMap(canvas, colourOf, onPoint, onChoose) {
-  let points = [], pointed = null;
+function isInside(line, left, top) {
+  const crosses = ([x1, y1], at) => {
+    const [x2, y2] = line.at(at - 1);
+    return (y1 > top) !== (y2 > top) && left < x1 + ((top - y1) / (y2 - y1)) * (x2 - x1);
+  };
+  return line.filter(crosses).length % 2 === 1;
+}
+
+export function createMap(canvas, colourOf, on) {
+  let points = [], pointed = null, lasso = null;
   const x = (point) => MARGIN + point.x * (canvas.clientWidth - 2 * MARGIN);
   const y = (point) => MARGIN + point.y * (canvas.clientHeight - 2 * MARGIN);
 
   function drawNames(pen, style) {
     const members = new Map(), taken = [];
-    for (const point of points.filter((point) => point.name)) {
+    for (const point of points.filter((own) => own.name)) {
       if (!members.has(point.name)) members.set(point.name, []);
       members.get(point.name).push(point);
     }
     Object.assign(pen, { font: "600 11px system-ui", textAlign: "center", lineWidth: 3, lineJoin: "round" });
     Object.assign(pen, { strokeStyle: style.getPropertyValue("--card"), fillStyle: style.color });
-    for (const [name, own] of [...members].sort((a, b) => b[1].length - a[1].length)) {
+    for (const [name, own] of [...members].toSorted((a, b) => b[1].length - a[1].length)) {
       const text = name.length > 22 ? `${name.slice(0, 21)}…` : name, half = pen.measureText(text).width / 2;
       const middle = nearest(own, median(own.map(x)), median(own.map(y)));
       const left = Math.min(Math.max(x(middle), half), canvas.clientWidth - half), top = y(middle);
@@ -43,6 +51,9 @@ export function createMap(canvas, colourOf, onPoint, onChoose) {
       if (point.given) pen.stroke();
     }
     if (pointed) pen.strokeRect(x(pointed) - 7, y(pointed) - 7, 14, 14);
+    pen.beginPath();
+    for (const corner of lasso ?? []) pen.lineTo(...corner);
+    pen.stroke();
     drawNames(pen, style);
   }
 
@@ -55,13 +66,36 @@ export function createMap(canvas, colourOf, onPoint, onChoose) {
     if (!point || point.row === pointed?.row) return;
     pointed = point;
     draw();
-    onPoint(point.row);
+    on.point(point.row);
   }
 
-  canvas.onpointermove = (event) => pointAt(nearest(points, event.offsetX, event.offsetY));
-  canvas.onclick = (event) => points.length && onChoose(nearest(points, event.offsetX, event.offsetY).row);
+  const enclose = (test) => on.enclose(points.filter(test).map((point) => point.row));
+
+  canvas.onpointerdown = (event) => {
+    lasso = [[event.offsetX, event.offsetY]];
+    canvas.setPointerCapture(event.pointerId);
+  };
+  canvas.onpointermove = (event) => {
+    if (!lasso) return pointAt(nearest(points, event.offsetX, event.offsetY));
+    lasso.push([event.offsetX, event.offsetY]);
+    draw();
+  };
+  canvas.onpointercancel = () => { lasso = null; };
+  canvas.onpointerup = () => {
+    const line = lasso;
+    lasso = null;
+    draw();
+    if (!line || !points.length) return;
+    const isDrag = line.some(([left, top]) => Math.hypot(left - line[0][0], top - line[0][1]) > 8);
+    if (isDrag) enclose((point) => isInside(line, x(point), y(point)));
+    else on.choose(nearest(points, ...line[0]).row);
+  };
   canvas.onkeydown = (event) => {
-    if (event.key === "Enter" && pointed) onChoose(pointed.row);
+    if (event.key === "Enter" && pointed) {
+      event.preventDefault();
+      if (event.shiftKey) enclose((point) => Math.hypot(x(point) - x(pointed), y(point) - y(pointed)) < KEY_LASSO);
+      else on.choose(pointed.row);
+    }
     if (!(event.key in DIRECTIONS)) return;
     event.preventDefault();
     const [dx, dy] = DIRECTIONS[event.key], from = pointed ?? { x: 0.5, y: 0.5 };
@@ -72,7 +106,7 @@ export function createMap(canvas, colourOf, onPoint, onChoose) {
   matchMedia("(prefers-color-scheme: dark)").onchange = draw;
 
   return (found) => {
-    points = found.map(([row, x, y, name, given]) => ({ row, x, y, name, given }));
+    points = found.map(([row, left, top, name, given]) => ({ row, x: left, y: top, name, given }));
     draw();
   };
 }

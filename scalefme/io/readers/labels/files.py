@@ -18,6 +18,8 @@ from scalefme.io.readers.tables.tabular import as_integers
 from scalefme.io.spreadsheets import unescaped
 from scalefme.schema.texts import folded
 
+NOTES = ("labelled_by", "labelled_at", "all_answers")  # that the page keeps for a team
+
 
 class LabelColumns(NamedTuple):
     ids: int | None
@@ -73,7 +75,7 @@ def hint_columns(path: str, source: DataSource) -> list[str | None]:
         return [names[plain.index("label")]]  # an export's guesses
     if ids is None or labels is not None or bookkeeping(file.fields):
         return [None]
-    others = [at for at in range(len(names)) if at != ids and names[at]]
+    others = [at for at in range(len(names)) if at != ids and names[at] not in ("", *NOTES)]
     carried = carried_columns(file, others, source)
     return [names[at] for at in others if at not in carried] or [None]
 
@@ -110,7 +112,7 @@ def label_columns(file: TableFile, source: DataSource, column: str | None = None
         for at, field in enumerate(file.fields)
         if (any(field.sample) or file.named * field.name)
         and at not in (ids, labels, *tools)
-        and plain[at] != "guess"
+        and plain[at] not in ("guess", *NOTES)
     ]
     carried = carried_columns(file, rest, source)
     free = [at for at in rest if at not in carried]

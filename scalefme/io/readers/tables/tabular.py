@@ -204,6 +204,7 @@ def _raw(
         flaw=flaw,
         schema=dict(zip(_as_fitted(list(schema), options), schema.values(), strict=True)),
         doubt=_doubt(file, roles),
+        order=tuple(field.name for field in file.fields) if kept else (),
         tags=tuple(file.fields[at].name for at in roles.tags),
         notation=(_mark_beside(file, roles), file.sep),
         beside_minus_one=tuple(sorted(file.spellings)) if {"", "-1"} <= file.spellings else None,

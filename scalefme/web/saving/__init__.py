@@ -1,0 +1,1 @@
+"""What the page keeps on disk: the labels, who gave them, and the audit."""
