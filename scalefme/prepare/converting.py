@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from scalefme.data.arrays import in_order
-from scalefme.data.joining import join_sources
+from scalefme.io.joining import join_sources
 from scalefme.data.messages import naming
 from scalefme.data.sources import DataSource
 from scalefme.engine.job import Job, RunOptions

@@ -69,7 +69,8 @@ def _download(session: Session, suffix: str, keep_columns: bool) -> Response:
     except BaseException:
         scratch.remove()
         raise
-    return FileResponse(path, filename=path.name, background=BackgroundTask(scratch.remove))
+    # The folder lasts only as long as something refers to it.
+    return FileResponse(path, background=BackgroundTask(lambda: scratch.remove()))
 
 
 def _get(session: Session, name: str, request: Request) -> Response:

@@ -215,10 +215,10 @@ def test_a_measurement_is_no_id_whatever_its_name(read):
 def test_minus_one_that_may_be_a_class_is_refused(read):
     content = text(frame().assign(label=np.array(["-1", "0", "1", ""])[codes]))
     with pytest.raises(ValueError, match="both blanks and -1 beside the label 1"):
-        read(content)
+        _ = read(content).y
     assert_read(read(content, unlabelled="-1"), labels=np.array([-1, 0, 1, -1])[codes])
     with pytest.warns(UserWarning, match="both mean unlabelled"):
-        read(text(frame().assign(label=np.array(["-1", "oak", "elm", ""])[codes])))
+        _ = read(text(frame().assign(label=np.array(["-1", "oak", "elm", ""])[codes]))).y
 
 
 def test_columns_can_be_named(read):

@@ -6,6 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from sklearn.ensemble import RandomForestClassifier
+from scipy import sparse
 from sklearn.tree import DecisionTreeClassifier
 
 from scalefme import FME, load
@@ -27,7 +28,8 @@ def test_the_arrays_vote_as_scikit_learns_trees_do(seed, n, width):
     X = rng.integers(4, size=(n, width)).astype(np.float32)  # with copies, so leaves are mixed
     codes, new = 2 * rng.integers(3, size=n), rng.uniform(-1, 4, (21, width)).astype(np.float32)
     trees = [DecisionTreeClassifier(max_features=1, random_state=s).fit(X, codes) for s in range(3)]
-    arrays = source._as_arrays([tree.tree_ for tree in trees], np.unique(codes), 5)
+    means = [source._leaf_means(tree.tree_, X, np.ones(n), np.eye(5)[codes]) for tree in trees]
+    arrays = source._as_arrays([tree.tree_ for tree in trees]) | {"shares": sparse.vstack(means, "csr")}
     forest = source.ForestPredictor(np.zeros(width), np.ones(width), **arrays)
     expected = np.zeros((21, 5))
     expected[:, np.unique(codes)] = np.mean([tree.predict_proba(new) for tree in trees], axis=0)

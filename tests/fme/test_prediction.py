@@ -7,6 +7,7 @@ import shutil
 import dask.array as da
 import numpy as np
 import pytest
+from sklearn.base import is_regressor
 import zarr
 from scipy.spatial.distance import cdist
 from sklearn.base import clone
@@ -84,7 +85,8 @@ def test_a_binary_decision_function_is_flat():
 @pytest.mark.parametrize("out_of_sample", ["linear", "graph"])
 def test_saved_and_pickled_models_are_whole(tmp_path, kind, out_of_sample):
     X, y, _ = blobs(labels=5, spread=0.7)
-    model = kind(out_of_sample=out_of_sample).fit(X, np.array(["a", "007", "é", ""])[y])
+    names = ["1.5", "-1", "7"] if is_regressor(kind()) else ["a", "007", "é"]
+    model = kind(out_of_sample=out_of_sample).fit(X, np.array([*names, ""])[y])
     model.save(tmp_path / "model.zarr")
     for copy in (load(tmp_path / "model.zarr"), pickle.loads(pickle.dumps(model))):
         assert copy.get_params() == model.get_params()

@@ -105,7 +105,9 @@ def test_novelty_of_fitted_and_of_new_rows(tmp_path):
     model = load(tmp_path / "model.zarr")
     assert roc_auc_score(truth[:400] == 5, model.novelty_) > 0.99
     nearest = cdist(X[400:], X[(y >= 0) & (y < 5)]).min(axis=1)
-    assert np.ptp(model.novelty(X[400:]) / nearest) < 1e-3
+    assert roc_auc_score(truth[400:] == 5, model.novelty(X[400:])) > 0.99
+    plain = model._model.novelty.plain(X[400:])
+    assert np.ptp(plain / nearest) < 1e-3 and (model.novelty(X[400:]) >= plain)[plain > 3].all()
     assert np.median(model.novelty_) == pytest.approx(1, abs=0.05)
 
 

@@ -67,7 +67,7 @@ def test_nothing_is_encoded_twice(command, monkeypatch):
     embed, counts = type(need("text")).__call__, []
 
     def fail_at_the_third(self, texts):
-        if len(texts) == 1:  # the probe
+        if texts[0] not in TEXTS or len(texts) == 1:  # the classes' names, or the probe
             return embed(self, texts)
         counts.append(len(texts))
         if len(counts) == 3:

@@ -169,9 +169,9 @@ def test_the_audit_follows_renames_and_restarts_into_the_saved_model(start):
 
 
 def test_accepted_rows_keep_the_guess_that_was_audited(start):
-    rows, _, classes = blobs(200, spread=4)
+    rows, known, classes = blobs(200, labels=3, spread=4)
     me = start(rows)
-    for row in range(9):
+    for row in np.flatnonzero(known >= 0).tolist():
         me.label(row, f"c{classes[row]}")
     before, card = me.table()["label"], me.audit(30, 0.8)["card"]
     while card["is_blind"]:

@@ -11,6 +11,8 @@ function keyOf(name) {
   return name.length < 3 ? name : name.toLowerCase().replace(/(?<=\p{L})[_ -](?=\p{L})/gu, "");
 }
 
+const letters = (text) => text.split("").toSorted().join("");
+
 function editDistance(first, second) {
   let costs = Array.from({ length: second.length + 1 }, (_, at) => at);
   for (let i = 0; i < first.length; i++) {
@@ -32,7 +34,8 @@ export function similarClasses(typed) {
     if (own.startsWith(plain)) return 1;
     if (plain.split(" ").every((word) => own.includes(word))) return 2;
     const slips = plain.length < 3 || /^\d/.test(plain) ? 0 : plain.length < 5 ? 1 : 2;
-    const isNear = Math.abs(own.length - plain.length) <= slips && editDistance(own, plain) <= slips;
+    const isSwapped = slips > 0 && letters(own) === letters(plain);
+    const isNear = isSwapped || (Math.abs(own.length - plain.length) <= slips && editDistance(own, plain) <= slips);
     return isNear || (own.length > 2 && plain.includes(own)) ? 3 : Infinity;
   }
   const ranked = classNames().map((name) => [rank(name), name]).filter(([place]) => place < Infinity);

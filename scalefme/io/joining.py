@@ -79,7 +79,7 @@ def join_sources(sources: list[DataSource]) -> DataSource:
         )
 
     def answers(source: DataSource) -> Column:
-        if source.raw.tags != first.raw.tags:
+        if tuple(source.raw.tags) != tuple(first.raw.tags):
             raise InputError(f"{source.path} and {first.path} differ in their columns of labels.")
         own = source.answers or source.y or column_of(np.full(source.shape[0], "", object), "y")
         return renamed(own, "answers")
