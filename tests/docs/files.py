@@ -1,5 +1,7 @@
 """The files that the pages' examples name, and the right answers for them."""
 
+from pathlib import Path
+
 import anndata
 import numpy as np
 import pandas as pd
@@ -11,6 +13,8 @@ PIXELS, DIGITS = load_digits(return_X_y=True)
 FITTED, NEW, N_LABELLED_DIGITS = slice(400), slice(400, 500), 40
 CELL_IDS = [f"cell-{row}" for row in range(400)]
 ANIMALS = np.array(["cat", "heron", "otter"])[np.arange(150) % 3]
+TAGS = np.array(["furry", "flies;wades", "furry;wades"])[np.arange(150) % 3]
+PRICES = 1000.0 + 500 * (np.arange(150) % 3) + np.arange(150) % 7
 MATRICES, MATRIX_CLASSES = covariances(60, 10)
 QUESTIONS, MORE_QUESTIONS = range(100), range(100, 110)
 
@@ -45,18 +49,24 @@ def _write_animals():
         "label": np.where(rows < 12, ANIMALS, ""),
     }
     pd.DataFrame(columns).to_csv("animals.csv", index=False)
+    for name, labels in ("tagged", TAGS), ("priced", [f"${price:,.2f}" for price in PRICES]):
+        table = pd.DataFrame(columns | {"label": np.where(rows < 30, labels, "")})
+        table.to_csv(f"{name}.csv", index=False)
 
 
 def _write_questions():
     for name, rows in (("questions", QUESTIONS), ("more", MORE_QUESTIONS)):
         texts = [f"Where is my {ask(row)} of day {row}?" for row in rows]
         pd.DataFrame({"id": rows, "text": texts}).to_csv(f"{name}.csv", index=False)
+    Path("classes.txt").write_text("new card\nrefund\nsalary payment\n")
     pd.Series(FIRST_LABELS, name="label").rename_axis("id").to_csv("labels.csv")
 
 
-def write_files():
+def write_files(only_questions=False):
     """Into the current folder."""
+    _write_questions()
+    if only_questions:
+        return
     _write_digits()
     _write_animals()
-    _write_questions()
     np.savez("matrices.npz", X=MATRICES, y=MATRIX_CLASSES)

@@ -58,7 +58,7 @@ def answer_half_of_the_sheet():
 def run_examples(name, command, scheduler):
     outcome = Outcome(command)
     outcome.names.update(
-        __name__="__main__", ask=ask, print=lambda *values: outcome.printed.append(values)
+        __name__="__main__", ask=ask, digit_of=DIGITS.__getitem__, print=lambda *values: outcome.printed.append(values)
     )
     for language, code in blocks(name, "python", "sh"):
         if language == "python":
@@ -74,10 +74,9 @@ def run_examples(name, command, scheduler):
 @pytest.mark.parametrize("name", WITH_EXAMPLES)
 def test_examples(command, two_workers, name):
     assert name in CHECKS, f"{name} has examples, and no function checks what they give."
-    if name == "labelling.md":
+    if name in ("labelling.md", "names.md", "README.md"):
         need("text")  # which skips where it cannot be had
-    if name != "README.md":  # which must work in an empty folder
-        files.write_files()
+    files.write_files(only_questions=name == "README.md")  # whose others need no file
     CHECKS[name](run_examples(name, command, two_workers.scheduler_address))
 
 
@@ -101,7 +100,7 @@ def assert_report_of(model, path="report.html"):
     page = Path(path).read_text()
     listed = [section for section, _ in table("commands.md", "Section")]
     found = re.findall("<h2>(.*)</h2>", page)
-    absent = {"Confused classes"} - set(found)
+    absent = {"Confused classes"} - set(found) | {"Audit", "Audited classes", "Known values", "Hints"}
     absent |= set() if any(model._notes["marks"]) else {"What marks each class"}
     assert found == [section for section in listed if section not in absent]
     assert "{:.0%} to {:.0%}".format(*model.accuracy_interval_) in page
@@ -110,6 +109,7 @@ def assert_report_of(model, path="report.html"):
 
 @checks("README.md")
 def check_readme(outcome):
+    assert share_right(read_table("topics.csv")["label"], list(map(ask, files.QUESTIONS))) > 0.95
     given, answers = read_table("digits.csv")["label"], read_table("answers.csv")
     assert given[given != ""].value_counts().tolist() == [3] * 10
     assert float(re.search(r"accuracy ([\d.]+)%", outcome.said["demo"])[1]) > 80
@@ -129,6 +129,31 @@ def check_readme(outcome):
     assert baselines and all(0 <= share <= 1 for share in baselines.values())
     assert predicted.tolist() == [0, 1, 2]
     assert ((probabilities > 0.3) & (probabilities <= 1)).all()
+
+
+@checks("names.md")
+def check_names(outcome):
+    topics = list(map(ask, files.QUESTIONS))
+    assert share_right(scalefme.load("named.zarr").labels_, topics) > 0.95
+    assert outcome.printed[0][0].tolist() == ["refund"]
+
+
+@checks("audits.md")
+def check_audits(outcome):
+    ((count, (low, high), shares),), names = outcome.printed, outcome.names
+    is_right = np.asarray(names["model"].labels_) == DIGITS[FITTED]
+    assert int(count) > 200 and is_right[np.asarray(names["result"].accepted)].mean() >= 0.9
+    assert low < is_right[files.N_LABELLED_DIGITS :].mean() < high
+    assert abs(shares - 0.1).max() < 0.04
+
+
+@checks("targets.md")
+def check_targets(outcome):
+    assert outcome.printed[0][0].tolist() == ["flies", "furry", "wades"]
+    assert share_right(read_table("tags.csv")["label"], files.TAGS) > 0.95
+    prices = pd.read_csv("prices.csv")
+    assert abs(prices["value"] - files.PRICES).mean() < 30
+    assert np.mean((prices["low"] <= files.PRICES) & (prices["high"] >= files.PRICES)) > 0.87
 
 
 @checks("api.md")

@@ -47,6 +47,16 @@ def test_label_digits(run):
     assert "42" in suspects.split()[:3] and len(suspects.split()) <= 10
 
 
+def test_certify_digits(run):
+    names, (count,) = run(
+        "certify_digits.py",
+        r"Accepted ([\d,]+) of 1,360 .*\nOf all .*\n"
+        r"The new rows look like the fitted ones.*\nThe new rows do not look like .*\n",
+    )
+    is_right = (names["model"].labels_ == names["truth"])[names["result"].accepted]
+    assert len(is_right) == int(count.replace(",", "")) > 700 and is_right.mean() >= 0.95
+
+
 def test_cluster_digits(run):
     line = r"{}: (\d+)% of the digits are in their own cluster\.\n"
     names, percents = run("cluster_digits.py", line.format("LCF") + line.format("SLCF"))

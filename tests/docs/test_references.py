@@ -30,7 +30,8 @@ NOT_OURS = {"Client", "Covariances", "DaskCluster", "DaskJob", "Job", "LocalClus
 NOT_OURS |= {"ConvergenceWarning", "NotFittedError", "kullback_sym", "save_npz", "storage_options"}
 NOT_OURS |= {"Cat", "DATA", "given_label", "sample_id", "suggested_label"}
 NOT_OURS |= {"order_date", "probability_cat", "second_confidence", "second_label", "seg_val"}
-NOT_OURS |= {"Testing", "set_params"}
+NOT_OURS |= {"Testing", "set_params", "digit_of", "disagrees_with_hint", "given_value"}
+NOT_OURS |= {"suggested_value", "labelled_by", "labelled_at", "all_answers"}
 
 
 @pytest.fixture(scope="module")
@@ -44,6 +45,9 @@ def python_names(known):
     """Of public objects, their members and parameters, and the attributes that a fit sets."""
     X, y, _ = blobs()
     models = scalefme.FME(prepare="table").fit(X, y), scalefme.SLCF().fit(X, y)
+    models += scalefme.MultiLabelFME().fit(X, y), scalefme.FMERegressor().fit(X, y)
+    audit = models[0].audit(20)
+    models += audit.certify(audit.predictions), models[0].watch(X)
     attributes = {name for model in models for name in vars(model)}
     words = {word for line in known if " " not in line for word in re.findall(r"\w+", line)}
     return words | attributes | {"fit_transform", "logeuclid_approx"}
