@@ -23,7 +23,9 @@ for model in ON_ROWS:
 ON_MATRICES = [scalefme.SPDReduction(), spd.MDM(), spd.KNN(), spd.KMeans()]
 
 
-ONE_CLASS_CHECKS = ()
+ONE_CLASS_CHECKS = ["estimator_sparse_array", "estimator_sparse_matrix", "classifiers_one_label"]
+ONE_CLASS_CHECKS += ["classifiers_train"]
+INTEGER_CHECKS = ["classifier_multioutput", "classifiers_multilabel_output_format_predict"]
 
 
 def expected_failures(estimator):
@@ -34,7 +36,8 @@ def expected_failures(estimator):
         for check in ("check_transformer_n_iter", "check_non_transformer_estimators_n_iter"):
             failures[check] = "It labels every row, which leaves GFHF nothing to iterate on."
     if isinstance(estimator, scalefme.MultiLabelFME):
-        failures |= dict.fromkeys(ONE_CLASS_CHECKS, "It expects one class a row.")
+        failures |= {f"check_{name}": "It expects one class a row." for name in ONE_CLASS_CHECKS}
+        failures |= {f"check_{name}": "It expects integers, not Booleans." for name in INTEGER_CHECKS}
     return failures
 
 

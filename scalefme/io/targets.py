@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
+from sklearn.utils import column_or_1d
 
 from scalefme.data.class_names import class_key
 from scalefme.data.columns import Column
@@ -115,10 +116,13 @@ def _open_cells(
         names, y = list(getattr(y, "columns", ())) or None, y.to_dask_array()
     elif is_instance(y, "pandas", "Series") or is_instance(y, "pandas", "DataFrame"):
         names, y = list(getattr(y, "columns", ())) or None, _by_frame_index(y, source, n_rows)
-        if y.shape[1:] == (1,) and any(tags.flag_of(cell) is None for cell in y[:, 0]):
-            names, y = None, y[:, 0]
     elif is_instance(y, "polars", "DataFrame"):
         names, y = y.columns, y.to_numpy()
+    if not isinstance(y, Mapping | Column) and not is_instance(y, "dask.array", "Array"):
+        y = tags.as_matrix(in_memory(y))
+    if isinstance(y, np.ndarray) and y.shape[1:] == (1,):
+        if not has_tags or any(tags.flag_of(cell) is None for cell in y[:, 0]):
+            names, y = None, column_or_1d(y, warn=not names and not has_tags)
     if isinstance(y, Mapping):
         rows = rows_of(list(y), source, n_rows, f"{where or 'y'} has a label for")
         if len(set(rows.tolist())) < len(rows):
@@ -127,8 +131,7 @@ def _open_cells(
         cells = tags.as_matrix(cells)
         table = cells_at(rows, cells, n_rows)
     else:
-        is_lazy = isinstance(y, Column) or is_instance(y, "dask.array", "Array")
-        table = cells_of_array(job, cells := y if is_lazy else tags.as_matrix(in_memory(y)))
+        table = cells_of_array(job, cells := y)
     check_alignment(y, len(table), source, n_rows, where or "y")
     width = cells.shape[1] if len(cells.shape) > 1 else None
     return _Cells(job.readable_by_workers(table), width, names, notation, where)

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from scalefme.data.class_names import class_key, common_spellings, means_no_label
-from scalefme.data.labels import UNLABELLED, is_blank
+from scalefme.data.labels import UNLABELLED, is_blank, plain_labels
 from scalefme.data.limits import check_classes
 from scalefme.data.targets.cells import as_cell, is_gap
 from scalefme.engine.execution import gather
@@ -82,6 +82,8 @@ def read_cell(text: str, separator: str) -> Cell | None:
 
 
 def _texts(table: Table) -> list[str]:
+    if table["y"].dtype.kind == "f":
+        plain_labels(table["y"])  # which refuses measurements
     return [as_cell(value) for value in table["y"].tolist()]
 
 
