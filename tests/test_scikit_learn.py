@@ -37,7 +37,9 @@ def expected_failures(estimator):
             failures[check] = "It labels every row, which leaves GFHF nothing to iterate on."
     if isinstance(estimator, scalefme.MultiLabelFME):
         failures |= {f"check_{name}": "It expects one class a row." for name in ONE_CLASS_CHECKS}
-        failures |= {f"check_{name}": "It expects integers, not Booleans." for name in INTEGER_CHECKS}
+        failures |= {
+            f"check_{name}": "It expects integers, not Booleans." for name in INTEGER_CHECKS
+        }
     return failures
 
 

@@ -76,7 +76,8 @@ class Certificate:
             )
         low, high = self.accuracy_interval
         lines = [outcome, f"Of all unlabelled rows, {low:.0%} to {high:.0%} are right."]
-        lines += filter(None, [self.audit._drawn_from().judge.meaning])
+        answers = list(self.audit.answers_as_drawn().values())
+        lines += filter(None, [self.audit._drawn_from().judge.remark(answers).strip()])
         if count := len(self.audit.unanswered):
             lines.append(f"{count:,} audited rows have no answer, and count as wrong.")
         return "\n".join(lines)

@@ -1,20 +1,33 @@
 """What makes a row right, for each kind of target."""
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
+from difflib import get_close_matches
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from scalefme.auditing.population import Judge
-from scalefme.data.class_names import class_key
+from scalefme.data.class_names import class_key, means_no_label
 from scalefme.data.labels import is_blank, plain_labels
 from scalefme.data.named_classes import find_classes
 from scalefme.data.targets.cells import in_memory, known_cells, known_rows
 from scalefme.data.targets.tags import as_matrix, tag_answer, tag_answers
 from scalefme.data.targets.values import value_answer
 from scalefme.engine.tables import Table, length
+
+
+def _of_strangers(names: Sequence[object], classes: np.ndarray) -> str:
+    """They count as wrong, and may only be misspelt."""
+    own = classes.astype(str).tolist()
+    counts = Counter(name for name in map(str, names) if name not in own)
+    parts = (
+        f"{name!r} ({count}; the nearest is {get_close_matches(name, own, 1, 0)[0]!r})"
+        for name, count in counts.most_common(5)
+    )
+    return f"Answers that the model has no class for: {', '.join(parts)}." if counts and own else ""
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,9 +59,13 @@ class OneClass(Judge):
     def answer(self, value: object) -> object:
         """The model's own spelling, if it has that class."""
         value = value.item() if isinstance(value, np.generic) else value
-        if is_blank(value):
+        if is_blank(value) or (means_no_label(str(value)) and str(value) not in self._spellings):
             return None
         return self._spellings.get(str(value), self._spellings.get(class_key(str(value)), value))
+
+    def remark(self, answers: Sequence[Any]) -> str:
+        """Of the classes that the model lacks."""
+        return _of_strangers(answers, self.classes)
 
     def indicators(self, answers: Sequence[object]) -> np.ndarray:
         """1 in the column of each answer's class."""
@@ -74,7 +91,6 @@ class AllLabels(Judge):
     """An answer names all of a row's labels, and a row is right if it has just those."""
 
     classes: np.ndarray
-    meaning = "A row counts as right if it has all of its labels, and no other."
     columns = ("labels", "confidence", "given", "probabilities")
 
     def is_given(self, table: Table) -> np.ndarray:
@@ -101,6 +117,11 @@ class AllLabels(Judge):
         pairs = zip(find_classes(names, self.classes), names, strict=True)
         return tuple(sorted({own[code] if code >= 0 else name for code, name in pairs}))
 
+    def remark(self, answers: Sequence[Any]) -> str:
+        """Of what is right, and of the labels that the model lacks."""
+        strangers = _of_strangers([name for own in answers for name in own], self.classes)
+        return f"A row counts as right if it has all of its labels, and no other. {strangers}"
+
     def indicators(self, answers: Sequence[Any]) -> np.ndarray:
         """1 in the column of each label."""
         names = self.classes.astype(str)
@@ -122,9 +143,9 @@ class WithinInterval(Judge):
     """An answer is a number, and a row is right if its interval holds it."""
 
     unit: str
+    typical: float = 0.0  # the size of the values
     columns = ("values", "intervals", "given")
     counts_shares = False
-    meaning = "A row counts as right if its interval holds the true value."
 
     def is_given(self, table: Table) -> np.ndarray:
         """Which rows the fit was told of."""
@@ -140,11 +161,15 @@ class WithinInterval(Judge):
 
     def answer(self, value: object) -> object:
         """In the model's unit."""
-        return value_answer(value, self.unit)
+        return value_answer(value, self.unit, self.typical)
 
     def is_right(self, prediction: Any, answer: Any) -> bool:
         """Whether the interval holds the answer."""
         return bool(prediction[0] <= answer <= prediction[1])
+
+    def remark(self, answers: Sequence[Any]) -> str:
+        """Of what is right."""
+        return "A row counts as right if its interval holds the true value."
 
     def indicators(self, answers: Sequence[object]) -> np.ndarray:
         """The numbers, as one column."""

@@ -25,7 +25,6 @@ class Judge(ABC):
 
     columns: ClassVar[tuple[str, ...]]  # of the results that it reads, if they have them
     counts_shares: ClassVar[bool] = True  # or else `estimates` are measurements
-    meaning: ClassVar[str] = ""  # of "right", where that needs saying
 
     @abstractmethod
     def is_given(self, table: Table) -> np.ndarray:
@@ -46,6 +45,10 @@ class Judge(ABC):
     def is_right(self, prediction: Any, answer: Any) -> bool:
         """Whether they agree."""
         return bool(prediction == answer)
+
+    @abstractmethod
+    def remark(self, answers: Sequence[Any]) -> str:
+        """What a reader of the certificate should know of these answers, if anything."""
 
     @abstractmethod
     def estimates(self, table: Table) -> np.ndarray:

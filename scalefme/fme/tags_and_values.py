@@ -21,6 +21,7 @@ from scalefme.data.named_classes import find_classes
 from scalefme.data.parameters import auto_or_number
 from scalefme.data.sources import DataSource, Rows
 from scalefme.data.targets.tags import tag_answers, tag_text
+from scalefme.data.targets.values import typical_size
 from scalefme.engine.job import Job, cleaning_up_later
 from scalefme.errors import InputError
 from scalefme.fme.base import ManifoldEstimator
@@ -249,7 +250,7 @@ class FMERegressor(RegressorMixin, _TargetEstimator):
         return OneNumber(self._method())
 
     def _judge(self) -> Judge:
-        return WithinInterval(self.unit_)
+        return WithinInterval(self.unit_, typical_size(own for own, _ in self._notes["left_out"]))
 
     def _account(self) -> str:
         fitted = vars(self)

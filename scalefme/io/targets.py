@@ -9,7 +9,7 @@ from sklearn.utils import column_or_1d
 from scalefme.data.class_names import class_key
 from scalefme.data.columns import Column
 from scalefme.data.ids import rows_of
-from scalefme.data.labels import UNLABELLED, Labels
+from scalefme.data.labels import UNLABELLED, Labels, targets_of
 from scalefme.data.limits import check_classes
 from scalefme.data.messages import naming
 from scalefme.data.named_classes import NamedClasses
@@ -24,12 +24,16 @@ from scalefme.data.targets.cells import (
 )
 from scalefme.engine.execution import map_reduce
 from scalefme.engine.job import Job
+from scalefme.engine.progress import warn
 from scalefme.engine.shards import Mapped, Sharded
 from scalefme.engine.tables import Table
 from scalefme.errors import InputError
 from scalefme.io.opening import LabelFiles, by_index, check_alignment, missing_labels
 from scalefme.io.readers.dispatch import is_zarr, open_label_array
 from scalefme.io.readers.formats import TABLE_FORMATS, format_of
+
+_FEW_ZEROS = 5  # times as many marks
+_PLACEHOLDERS = (-1, -99, -999, -9999)
 
 
 class _Cells(NamedTuple):
@@ -120,9 +124,9 @@ def _open_cells(
         names, y = y.columns, y.to_numpy()
     if not isinstance(y, Mapping | Column) and not is_instance(y, "dask.array", "Array"):
         y = tags.as_matrix(in_memory(y))
-    if isinstance(y, np.ndarray) and y.shape[1:] == (1,):
-        if not has_tags or any(tags.flag_of(cell) is None for cell in y[:, 0]):
-            names, y = None, column_or_1d(y, warn=not names and not has_tags)
+    is_column = isinstance(y, np.ndarray) and y.shape[1:] == (1,)
+    if is_column and (not has_tags or any(tags.flag_of(cell) is None for cell in y[:, 0])):
+        names, y = None, column_or_1d(y, warn=not names and not has_tags)
     if isinstance(y, Mapping):
         rows = rows_of(list(y), source, n_rows, f"{where or 'y'} has a label for")
         if len(set(rows.tolist())) < len(rows):
@@ -163,7 +167,10 @@ def _flags(table: Table, start: int, names: list) -> Table:
 
 
 def _flag_counts(table: Table) -> np.ndarray:
-    return np.array([np.sum(table["y"] == flag) for flag in (0, UNLABELLED)])
+    """Of each flag, and of the blanks in rows that have a mark."""
+    Y = table["y"]
+    beside = (Y == tags.BLANK) & (Y == 1).any(axis=1, keepdims=True)
+    return np.array([*(np.sum(flag == Y) for flag in (1, 0, UNLABELLED)), beside.sum()])
 
 
 def _of_flags(cells: _Cells, named: NamedClasses | None) -> tuple:
@@ -180,7 +187,12 @@ def _of_flags(cells: _Cells, named: NamedClasses | None) -> tuple:
     pairs = zip(cells.table.shards, cells.table.starts, strict=True)
     shards = [Mapped(_flags, (shard,), (start, own)) for shard, start in pairs]
     table = Sharded(cells.table.bounds, shards, cells.table.owner)
-    n_zeros, n_unknown = map_reduce(_flag_counts, table.blocks)
+    n_ones, n_zeros, n_unknown, n_beside = map_reduce(_flag_counts, table.blocks)
+    if n_beside and 0 < _FEW_ZEROS * n_zeros < n_ones:
+        raise InputError(
+            f"y has {n_zeros:,} cell(s) of 0 beside {n_ones:,} marks, so its blanks may mean 0, or "
+            "unknown. Remove each 0 to have blanks mean that, or write -1 for what is unknown."
+        )
     if n_unknown and not n_zeros:
         raise InputError("y has no 0. Write 0 where a label does not apply: -1 means unknown.")
     return table.map(tags.tags_of_flags, bool(n_zeros), len(names)), names
@@ -212,17 +224,32 @@ def open_tags(
         if tags.NO_TAGS in source.unlabelled:
             table = table.map(_without_empty)
         labels = labels_of_targets(job, table, names)
-        is_doubtful = cells.where and "exact_labels" not in source.choices
+        is_doubtful = "exact_labels" not in source.choices
         is_full = labels.counts.sum() == n_rows
         if is_doubtful and is_full and 2 * (count := map_reduce(_n_empty, table.blocks)) > n_rows:
-            raise InputError(
+            problem = (
                 f"y leaves no row blank, and gives {count:,} rows no label. If nobody has looked "
                 f"at those, use open_dataset(unlabelled={tags.NO_TAGS!r}), and if no label "
                 "applies, open_dataset(exact_labels=True)."
             )
+            if cells.where:
+                raise InputError(problem)
+            warn(problem)  # in Python, an empty list was written as such
         if least and not len(names):
             raise InputError("y must name at least one label, and names none.")
         return _check_count(labels, least, "labels")
+
+
+def _refuse_placeholders(values: np.ndarray) -> None:
+    """Of values among which no row is blank."""
+    for mark in _PLACEHOLDERS:
+        others = values[values != mark]
+        if 2 * len(others) < len(values) and len(set(others)) > 5 and others.min() >= 0:
+            raise InputError(
+                f"y is {mark} in most rows, and nowhere else negative or blank. If that means "
+                f"unknown, write NaN or use open_dataset(unlabelled='{mark}'), and if it is a "
+                "value, open_dataset(exact_labels=True)."
+            )
 
 
 def open_values(job: Job, y: Any, source: DataSource, n_rows: int, least: int) -> Labels:
@@ -233,4 +260,6 @@ def open_values(job: Job, y: Any, source: DataSource, n_rows: int, least: int) -
         written = values.number_format(sample, source.choices.get("decimal"), *cells.notation)
         table = values.values_of(cells.table, written, source.unlabelled)
         labels = labels_of_targets(job, table, np.array([written.unit]))
+        if labels.counts.sum() == n_rows and "exact_labels" not in source.choices:
+            _refuse_placeholders(targets_of(labels).sample)
         return _check_count(labels, least, "a number")

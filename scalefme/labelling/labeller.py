@@ -186,9 +186,9 @@ class Labeller:
         rows = self._row_numbers(list(labels), by_row, "teach has a label for").tolist()
         last = self._state
         before = last.snapshot.given_labels
-        task = last.snapshot.task.having_seen(labels)
         changed = dict(zip(rows, labels.values(), strict=True))
         kept = {row: own for row, own in before.items() if row not in changed}
+        task = last.snapshot.task if kept else last.snapshot.task.beginning_with(changed)
         given = task.checked(kept, changed, last.snapshot.classes)
         if given == before:
             return

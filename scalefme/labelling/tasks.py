@@ -22,7 +22,7 @@ from scalefme.data.named_classes import NamedClasses
 from scalefme.data.sources import DataSource
 from scalefme.data.targets.cells import as_cell
 from scalefme.data.targets.tags import tag_answers, tag_text
-from scalefme.data.targets.values import number_format, value_answer
+from scalefme.data.targets.values import number_format, read_numbers, typical_size, value_answer
 from scalefme.engine.job import Job
 from scalefme.engine.tables import Table
 from scalefme.fme.classifiers import FME
@@ -65,8 +65,8 @@ class Task(ABC):
         """The answers that the results of these rows give."""
         return self.judge(classes).predictions(rows)
 
-    def having_seen(self, labels: Mapping[int, object]) -> Self:
-        """With what the spelling of these labels settles."""
+    def beginning_with(self, labels: Mapping[int, object]) -> Self:
+        """With what the spelling of these first labels settles."""
         return self
 
     def by_row(self, labels: Labels) -> dict[int, object]:
@@ -147,14 +147,20 @@ class Values(Task):
 
     name, estimator = "regression", FMERegressor
 
-    def having_seen(self, labels: Mapping[int, object]) -> Self:
+    def beginning_with(self, labels: Mapping[int, object]) -> Self:
         """With their unit."""
         cells = [as_cell(value) for value in labels.values() if isinstance(value, str)]
-        return replace(self, unit=self.unit or number_format(cells, None).unit)
+        return replace(self, unit=number_format(cells, ".").unit)
 
     def checked(self, kept: dict, labels: Mapping, classes: np.ndarray) -> dict[int, object]:
         """Text is read as a cell is."""
-        answers = ((row, value_answer(value, self.unit)) for row, value in labels.items())
+        texts = {row: own for row, own in labels.items() if isinstance(own, str)}
+        if texts and not kept:  # the first ones show their notation together, as a column does
+            cells = np.array(list(texts.values()), object)
+            values = read_numbers(cells, number_format(list(cells), None))
+            labels = {**labels, **dict(zip(texts, values.tolist(), strict=True))}
+        typical = typical_size(kept.values())
+        answers = ((row, value_answer(own, self.unit, typical)) for row, own in labels.items())
         return kept | {row: answer for row, answer in answers if answer is not None}
 
     def encode(

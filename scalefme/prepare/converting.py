@@ -6,13 +6,13 @@ from dataclasses import replace
 import numpy as np
 
 from scalefme.data.arrays import in_order
-from scalefme.io.joining import join_sources
 from scalefme.data.messages import naming
 from scalefme.data.sources import DataSource
 from scalefme.engine.job import Job, RunOptions
 from scalefme.engine.tables import Table
 from scalefme.errors import InputError
 from scalefme.io.dataset import Dataset
+from scalefme.io.joining import join_sources
 from scalefme.io.readers.spool import check_ids
 from scalefme.prepare.applying import apply_recipe
 from scalefme.prepare.choosing import choose_kind

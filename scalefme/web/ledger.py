@@ -1,6 +1,7 @@
 """The labels and the audit as they are on disk. Every change goes through here."""
 
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 
 from scalefme.auditing.audit import Audit
 from scalefme.web.offers import Offers
@@ -18,6 +19,7 @@ class Ledger:
         self.file = file
         self._audit_file, self._offers, self._on_change = audit_file, offers, on_change
         self.page_audit = audit_file.load()
+        offers.skipped |= set(self.page_audit.skipped if self.page_audit else ())
         self._take_answers()
 
     @property
@@ -34,8 +36,9 @@ class Ledger:
         self.page_audit = self.page_audit and self.page_audit.answered(self.file.labels)
 
     def keep_audit(self, page_audit: PageAudit) -> None:
-        """In place of the last one."""
+        """A row that was skipped before it is asked again, or it would lack the hard ones."""
         self._audit_file.save(page_audit)
+        self._offers.skipped -= set(page_audit.audit.rows) - set(page_audit.skipped)
         self.page_audit = page_audit
         self._take_answers()
 
@@ -47,6 +50,9 @@ class Ledger:
         """It is on disk when this returns."""
         if step.skip:
             row, is_skipped = step.skip
+            if self.page_audit and row in self.audit.predictions:
+                rows = {*self.page_audit.skipped} - {row} | ({row} if is_skipped else set())
+                self.keep_audit(replace(self.page_audit, skipped=tuple(sorted(rows))))
             (self._offers.skipped.add if is_skipped else self._offers.skipped.discard)(row)
         if not step.after:
             return

@@ -40,10 +40,12 @@ class Offers:
         """Their open row, if its label must be hidden from them."""
         return self._seconds.get(person)
 
-    def hold(self, person: str, row: int) -> None:
+    def hold(self, person: str, row: int, is_second: bool) -> None:
         """Make it their open row."""
         self._open[person] = row
         self._seconds.pop(person, None)
+        if is_second:
+            self._seconds[person] = row
 
     def _to_repeat(self, person: str, records: Mapping[int, Record], taken: set[int]) -> int | None:
         recent = islice(reversed(records.items()), _RECENT_ROWS)  # type: ignore[call-overload]

@@ -224,11 +224,8 @@ class Session:
             if not drawn.audit.rows:
                 raise InputError("Every row has a label, so there is none to audit.")
             ledger.keep_audit(drawn)
-            # A row that was skipped earlier is asked again, or the sample would lack the hard ones.
-            self._offers.skipped -= set(drawn.audit.rows)
         elif not ledger.waiting_for_audit():
-            ledger.keep_audit(ledger.page_audit.extended(count))
-            self._offers.skipped -= set(ledger.audit.rows)
+            ledger.keep_audit(replace(ledger.page_audit.extended(count), skipped=()))
         self._version += 1
         return self._next(tab, "")
 
@@ -297,7 +294,12 @@ class Session:
         rows = step.skip[:1] if step.skip else tuple(step.after)
         if verb != "Undone" or len(rows) != 1:
             return self._next(tab, said)
-        self._offers.hold(tab.person, rows[0])
+        # If they had not seen another's answer, they must not see it now.
+        now, then = (own.get(rows[0], Record()) for own in (self._file.records, step.before))
+        is_second = len(now.votes) < len(then.votes) or (
+            bool(step.skip) and now.by not in ("", tab.person)
+        )
+        self._offers.hold(tab.person, rows[0], is_second)
         return {"card": self._display(tab).card(rows[0]), "said": said}
 
     def _next(self, tab: Tab, said: str) -> dict:

@@ -82,6 +82,7 @@ def test_skipped_rows_and_unknown_classes_count_against_it(model):
     skipped = audit.certify({row: truth[row] for row in audit.rows if is_right[row]})
     other = audit.certify({row: truth[row] if is_right[row] else 99 for row in audit.rows})
     assert skipped.threshold == other.threshold == honest.threshold
+    assert "'99'" in str(other) and not audit.answered({audit.rows[0]: "?"}).answers
     assert skipped.accuracy_interval == (honest.accuracy_interval[0], 1)
     with pytest.raises(InputError, match="did not draw"):
         audit.certify({int(np.argmax(y >= 0)): 0})
@@ -118,6 +119,8 @@ def test_sheets_in_two_sittings(command):
     for name, count in ("a.csv", 100), ("b.csv", 300):
         command(f"audit m.zarr -n {count} -o {name}")
         sheet = pd.read_csv(name)
+        assert "no answers yet" in command("audit m.zarr -n 7 -o again.csv --overwrite").out
+        assert pd.read_csv("again.csv").equals(sheet)
         assert len(sheet) == count and "guess" not in sheet and sheet["label"].isna().all()
         sheet.assign(label=truth[sheet["id"]])[::-1].to_csv(name, index=False, sep=";")
         summary = json.loads(command(f"certify m.zarr {name} --precision 0.85 --json").out)

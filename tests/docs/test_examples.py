@@ -58,7 +58,10 @@ def answer_half_of_the_sheet():
 def run_examples(name, command, scheduler):
     outcome = Outcome(command)
     outcome.names.update(
-        __name__="__main__", ask=ask, digit_of=DIGITS.__getitem__, print=lambda *values: outcome.printed.append(values)
+        __name__="__main__",
+        ask=ask,
+        digit_of=DIGITS.__getitem__,
+        print=lambda *values: outcome.printed.append(values),
     )
     for language, code in blocks(name, "python", "sh"):
         if language == "python":
@@ -100,7 +103,12 @@ def assert_report_of(model, path="report.html"):
     page = Path(path).read_text()
     listed = [section for section, _ in table("commands.md", "Section")]
     found = re.findall("<h2>(.*)</h2>", page)
-    absent = {"Confused classes"} - set(found) | {"Audit", "Audited classes", "Known values", "Hints"}
+    absent = {"Confused classes"} - set(found) | {
+        "Audit",
+        "Audited classes",
+        "Known values",
+        "Hints",
+    }
     absent |= set() if any(model._notes["marks"]) else {"What marks each class"}
     assert found == [section for section in listed if section not in absent]
     assert "{:.0%} to {:.0%}".format(*model.accuracy_interval_) in page

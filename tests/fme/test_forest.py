@@ -5,8 +5,8 @@ import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from sklearn.ensemble import RandomForestClassifier
 from scipy import sparse
+from sklearn.ensemble import RandomForestClassifier
 from sklearn.tree import DecisionTreeClassifier
 
 from scalefme import FME, load
@@ -29,7 +29,9 @@ def test_the_arrays_vote_as_scikit_learns_trees_do(seed, n, width):
     codes, new = 2 * rng.integers(3, size=n), rng.uniform(-1, 4, (21, width)).astype(np.float32)
     trees = [DecisionTreeClassifier(max_features=1, random_state=s).fit(X, codes) for s in range(3)]
     means = [source._leaf_means(tree.tree_, X, np.ones(n), np.eye(5)[codes]) for tree in trees]
-    arrays = source._as_arrays([tree.tree_ for tree in trees]) | {"shares": sparse.vstack(means, "csr")}
+    arrays = source._as_arrays([tree.tree_ for tree in trees]) | {
+        "shares": sparse.vstack(means, "csr")
+    }
     forest = source.ForestPredictor(np.zeros(width), np.ones(width), **arrays)
     expected = np.zeros((21, 5))
     expected[:, np.unique(codes)] = np.mean([tree.predict_proba(new) for tree in trees], axis=0)

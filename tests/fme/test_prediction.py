@@ -7,10 +7,9 @@ import shutil
 import dask.array as da
 import numpy as np
 import pytest
-from sklearn.base import is_regressor
 import zarr
 from scipy.spatial.distance import cdist
-from sklearn.base import clone
+from sklearn.base import clone, is_regressor
 from sklearn.exceptions import NotFittedError
 from sklearn.model_selection import cross_val_score
 from sklearn.pipeline import make_pipeline

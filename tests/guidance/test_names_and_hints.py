@@ -136,3 +136,15 @@ def test_from_a_file_and_a_list_of_names(command):
     assert np.flatnonzero(out["disagrees_with_hint"]).tolist() == [4]
     command("report b.zarr -o report.html")
     assert "old.csv" in Path("report.html").read_text()
+
+
+@pytest.mark.usefixtures("in_a_folder")
+def test_files_of_classes_and_hints_as_people_write_them():
+    Path("c.json").write_text(json.dumps({name: f"about {name}" for name in NAMES.tolist()}))
+    assert FME(encoder=Words()).fit(X, classes="c.json").classes_.tolist() == NAMES.tolist()
+    Path("c.csv").write_text("class,keywords\napple,red,fruit\nbrick,wall,clay\n")
+    with pytest.raises(InputError, match="quotes around"):
+        FME().fit(X, classes="c.csv")
+    guesses = {"model": NAMES[truth], "confidence": np.linspace(0.8, 0.9, 800).round(2)}
+    pd.DataFrame(guesses).rename_axis("id").to_csv("h.csv")
+    assert FME().fit(X, hints="h.csv").classes_.tolist() == NAMES.tolist()

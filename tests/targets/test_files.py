@@ -10,7 +10,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from scalefme import FME, FMERegressor, MultiLabelFME, load, open_dataset
+from scalefme import FME, FMERegressor, Labeller, MultiLabelFME, load, open_dataset
 from scalefme.data.columns import as_array
 from scalefme.data.targets.tags import tag_answer, tag_text
 from scalefme.errors import InputError
@@ -190,3 +190,28 @@ def test_numbers_of_cells(command):
     np.testing.assert_array_equal(
         anndata.read_h5ad("cells.h5ad").obs["scalefme_value"][:6], VALUES[:6]
     )
+
+
+def test_a_lone_answer_is_read_by_the_size_of_the_others():
+    prices = [f"{2.3 + row / 100:.2f} \u20ac" for row in range(10)]
+    model = FMERegressor().fit(Z, dict(enumerate(prices)))
+    audit = model.audit(3)
+    answered = audit.answered(
+        dict(zip(audit.rows, ["2.385", "2,385", "2.385 \u20ac"], strict=True))
+    )
+    assert set(answered.answers.values()) == {2.385}
+    loop = Labeller(Z, {0: "$1,200.00", 1: "$900"}, task="regression")
+    loop.teach({2: "1,234", 3: "1.234"})
+    assert loop.values_[2:4].tolist() == [1234, 1234]
+
+
+def test_marks_that_may_mean_two_things_are_refused():
+    ticks = pd.DataFrame(np.where(Y > 0, "x", ""), columns=NAMES)
+    ticks.iloc[np.argmax(Y[:, 0] == 0), 0] = "0"
+    with pytest.raises(InputError, match="1 cell"):
+        MultiLabelFME().fit(X, ticks)
+    y = np.where(np.arange(40) < 10, 1 + abs(Z[:, 0]), -1)
+    with pytest.raises(InputError, match="-1 in most rows"):
+        FMERegressor().fit(Z, y)
+    found = given_to(FMERegressor, open_dataset(Z, unlabelled="-1"), y)
+    np.testing.assert_array_equal(found[:, 0], np.where(y < 0, np.nan, y))

@@ -1,6 +1,7 @@
 """What a person does on the page."""
 
 import re
+from pathlib import Path
 
 import pandas as pd
 from playwright.sync_api import expect
@@ -12,6 +13,13 @@ X, _, TRUTH = blobs(spread=3)
 
 def table(**more):
     pd.DataFrame(X.round(3)).add_prefix("x").assign(**more).to_csv("t.csv", index=False)
+
+
+def known(names):
+    """Label the first nine rows."""
+    Path("labels.csv").write_text(
+        "id,label\n" + "".join(f"{r},{names[TRUTH[r]]}\n" for r in range(9))
+    )
 
 
 def shown_id(page):

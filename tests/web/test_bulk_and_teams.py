@@ -8,7 +8,17 @@ import pandas as pd
 from playwright.sync_api import expect
 
 import scalefme
-from tests.web.browsing import TRUTH, answer, moved_on, read, read_the_card, saved, shown_id, table
+from tests.web.browsing import (
+    TRUTH,
+    answer,
+    known,
+    moved_on,
+    read,
+    read_the_card,
+    saved,
+    shown_id,
+    table,
+)
 
 NAMES = ["ant", "bee", "cat"]
 
@@ -19,9 +29,7 @@ def tiles(page, which=""):
 
 def test_grids_label_only_ticked_rows_that_were_on_screen(serving, page):
     table()
-    Path("labels.csv").write_text(
-        "id,label\n" + "".join(f"{r},{NAMES[TRUTH[r]]}\n" for r in range(9))
-    )
+    known(NAMES)
     with serving("t.csv") as (address, _):
         page.goto(address)
         page.click("[data-tab=classes]")
@@ -31,9 +39,19 @@ def test_grids_label_only_ticked_rows_that_were_on_screen(serving, page):
         expect(page.locator("#bulk-note")).to_contain_text("more are ticked")
         seen, listed = tiles(page, "[data-seen]"), tiles(page)
         assert 1 < len(seen) < 30
+        read_the_card(page)
         page.dblclick("#bulk-accept")
         expect(page.locator("#said")).to_have_text(f"Saved: ant for {len(seen) - 1} rows")
         assert {row: saved()[row] for row in list(saved())[9:]} == dict.fromkeys(seen[1:], "ant")
+        expect(page.locator("#bulk-accept")).to_be_disabled()
+        expect(page.locator("#activity")).to_contain_text("Saved in")
+        page.click("#later")
+        expect(page.locator("#list input:enabled")).to_have_count(60)
+        expect(page.locator(f"#list [data-row='{seen[0]}'] input")).not_to_be_checked()
+        page.fill("#bulk-label", "antt")
+        page.click("#bulk-accept")
+        expect(page.locator("#bulk-said")).to_contain_text("Is it “ant”?")
+        read_the_card(page)
         page.click("#undo")
         expect(page.locator("#count")).to_have_text("9")
 
@@ -44,6 +62,7 @@ def test_grids_label_only_ticked_rows_that_were_on_screen(serving, page):
         assert len(set(tiles(page)) - set(listed)) > 10
 
         row = int(shown_id(page))
+        read_the_card(page)
         page.click("#similar")
         expect(page.locator("#list-note")).to_contain_text("nearest")
         assert set(TRUTH[list(map(int, tiles(page)[:20]))]) == {TRUTH[row]}
@@ -85,6 +104,7 @@ def test_given_classes_hints_and_digit_keys(serving, page):
         page.keyboard.press("Shift+Enter")
         expect(page.locator("#said")).to_contain_text("No class is called")
         page.keyboard.press("Escape")
+        read_the_card(page)
         page.keyboard.press("2")
         moved_on(page, first)
     assert saved() == {first: guesses[1]}
@@ -105,6 +125,7 @@ def test_the_card_of_several_labels(serving, page):
             choice.click()
         page.keyboard.press("Enter")
         expect(page.locator("#said")).to_contain_text("again if no label applies")
+        read_the_card(page)
         page.keyboard.press("Enter")
         moved_on(page, second)
         page.select_option("#format", "jsonl")

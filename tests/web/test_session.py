@@ -161,7 +161,7 @@ def test_the_audit_follows_renames_and_restarts_into_the_saved_model(start):
     card = (me := start()).audit(30)["card"]
     for _ in range(5):
         card = me.skip(card["row"])["card"]
-    audit = me.state()["audit"]
+    audit = (me := start()).state()["audit"]
     assert [audit[name] for name in ("done", "left", "right", "skipped")] == [10, 15, 9, 5]
     interval = binomtest(9, 30).proportion_ci(0.9).low, binomtest(29, 30).proportion_ci(0.9).high
     assert audit["interval"] == pytest.approx(interval) and audit["outcome"] is None
@@ -243,6 +243,27 @@ def test_a_team_shares_the_rows_and_an_old_file(start):
     assert ann.team()[2] == ["Cy", 20, len(disputed), 0]
     ann.rename("b", "a")
     assert ann.state()["disputed"] == 0
+
+
+def test_a_second_opinion_that_is_undone_stays_blind(start):
+    ann, bo = start(people=["Ann", "Bo"])
+    ann.label(3, "a")
+    bo.label(3, "typo")
+    card = bo.undo()["card"]
+    assert card["row"] == 3 and card["label"] is None
+    bo.label(3, "b")
+    assert bo.team() == [["Ann", 1, 1, 0], ["Bo", 1, 1, 0]]
+
+
+def test_numbers_keep_one_unit_or_none(start):
+    me = start(task="regression")
+    me.label(0, "15 kg")
+    me.undo()
+    me.label(0, "12")
+    with pytest.raises(ValueError, match="without a unit"):
+        me.label(1, "15 kg")
+    me.label(1, "14")
+    assert start(task="regression").table()["given_value"][:2].tolist() == ["12.0", "14.0"]
 
 
 def test_a_grid_leaves_what_another_has_labelled_since(start):

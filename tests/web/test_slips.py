@@ -6,7 +6,18 @@ import pandas as pd
 import pytest
 from playwright.sync_api import expect
 
-from tests.web.browsing import TRUTH, X, answer, moved_on, read, saved, shown_id, table
+from tests.web.browsing import (
+    TRUTH,
+    X,
+    answer,
+    known,
+    moved_on,
+    read,
+    read_the_card,
+    saved,
+    shown_id,
+    table,
+)
 
 MOODS = ["unhappy", "calm", "bored"]
 
@@ -39,6 +50,15 @@ def test_a_double_click_or_a_double_enter_gives_one_label(moods, page):
         assert len(saved()) == count and saved()[name] == MOODS[TRUTH[int(name)]]
 
 
+def test_a_second_enter_after_another_act_labels_nothing(moods, page):
+    read_the_card(page)
+    page.locator("#skip").press("Enter")
+    expect(page.locator("#card")).to_have_attribute("aria-busy", "false")
+    page.keyboard.press("Enter")
+    read_the_card(page)
+    assert len(saved()) == 6
+
+
 def test_typing_on_a_slow_connection(moods, page):
     held = []
     page.route("**/label", lambda route: held.append(route))
@@ -57,13 +77,16 @@ def test_typing_on_a_slow_connection(moods, page):
 
 def test_a_part_of_a_name_is_asked_about(moods, page):
     first = shown_id(page)
-    page.keyboard.type("happy\n")
+    page.keyboard.type("happy\n\n")
     expect(page.locator("#said")).to_contain_text("No class is called")
+    read_the_card(page)
     assert first not in saved()
     page.keyboard.press("Shift+Enter")
     moved_on(page, first)
     second = shown_id(page)
-    page.keyboard.type("clam\n\n")
+    page.keyboard.type("clam\n")
+    read_the_card(page)
+    page.keyboard.press("Enter")
     moved_on(page, second)
     assert [saved()[first], saved()[second]] == ["happy", "calm"]
 
@@ -94,9 +117,7 @@ def test_classes_that_pandas_wrote_as_floats(serving, page):
 
 def test_an_audit_outlasts_the_server_and_marks_the_download(serving, page):
     table()
-    Path("labels.csv").write_text(
-        "id,label\n" + "".join(f"{r},{MOODS[TRUTH[r]]}\n" for r in range(9))
-    )
+    known(MOODS)
     with serving("t.csv") as (address, _):
         page.goto(address)
         page.select_option("#audit-size", "30")

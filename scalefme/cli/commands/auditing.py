@@ -6,6 +6,7 @@ import click
 
 from scalefme.cli.paths import check_paths, output_option, overwrite_option
 from scalefme.cli.running import Run, cluster_options
+from scalefme.data.messages import naming
 from scalefme.errors import InputError
 
 _result = click.argument("model_path", metavar="RESULT")
@@ -56,6 +57,7 @@ def _fields(model: Any, rows: list[int], data: str | None) -> dict[str, list[str
 @output_option
 @overwrite_option
 @click.option("--data", metavar="PATH", help="The fitted file, if it has moved since the fit.")
+@click.option("--anew", is_flag=True, help="Drop the earlier audit, and draw another.")
 @click.option("--random-state", type=click.IntRange(min=0), default=0, help="The seed.")
 @cluster_options
 def audit(
@@ -65,6 +67,7 @@ def audit(
     output: str,
     overwrite: bool,
     data: str | None,
+    anew: bool,
     random_state: int,
 ) -> dict:
     """Write a sheet of random rows to check. After certify, it continues the same audit."""
@@ -76,15 +79,21 @@ def audit(
     check_paths(run.workdir, output, overwrite, model_path, data)
     model, notes = _load(model_path)
     with run.started(output, by_workers=False):
-        earlier = model._kept_audit()
-        is_continued = bool(earlier and earlier.answers)
-        drawn = earlier.extend(count) if is_continued else model.audit(count, random_state)
+        drawn, remark = None if anew else model._kept_audit(), ""
+        if drawn is None:
+            drawn = model.audit(count, random_state)
+        elif drawn.answers.keys() & drawn.rows[(0, *drawn.sittings)[-2] :]:
+            drawn, remark = drawn.extend(count), ", which continue the audit"
+        else:  # or the sheet that someone is filling in would be lost
+            remark = ", those of the last sheet, which has no answers yet (--anew draws others)"
         if not (rows := drawn.unanswered):
             raise InputError(f"Every unlabelled row of {model_path} has been audited.")
         write_audit_sheet(output, drawn, _fields(model, rows, data), overwrite)
-        keep_note(model_path, notes, "audit", notes.get("audit", {}) | drawn.record())
+        keep_note(
+            model_path, notes, "audit", ({} if anew else notes.get("audit", {})) | drawn.record()
+        )
     message = (
-        f"Wrote {output}: {len(rows):,} rows{', which continue the audit' * is_continued}. Fill in "
+        f"Wrote {output}: {len(rows):,} rows{remark}. Fill in "
         f"its column label, and run `scalefme certify {model_path} {output}`."
     )
     return {"message": message, "output": output, "n_rows": len(rows)}
@@ -135,7 +144,8 @@ def certify(
                 "`scalefme audit` on this one."
             )
         for path in sheets:
-            drawn = drawn.answered(read_audit_sheet(path, drawn, encoding))
+            with naming(path):
+                drawn = drawn.answered(read_audit_sheet(path, drawn, encoding))
         if not drawn.answers:
             raise InputError(f"{sheets[0]} has no answers: fill in its column label.")
         summary = drawn.certify(None, precision, confidence).summary()

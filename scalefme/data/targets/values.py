@@ -1,6 +1,6 @@
 """A number for each row, read as a column of numbers is."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 
 import numpy as np
 import pyarrow as pa
@@ -11,6 +11,8 @@ from scalefme.engine.shards import Mapped, Sharded
 from scalefme.engine.tables import Table
 from scalefme.errors import InputError
 from scalefme.schema.numbers import NumberFormat
+from scalefme.schema.numerals import is_ambiguous
+from scalefme.schema.quantities import quantity_of
 from scalefme.schema.types import ColumnType
 
 _SAMPLED_CELLS = 1000
@@ -41,13 +43,32 @@ def read_numbers(cells: np.ndarray, written: NumberFormat, start: int | None = N
     return values
 
 
-def value_answer(value: object, unit: str = "") -> float | None:
-    """One row's number, in that `unit` if it names another, or None if it is blank."""
+def _read_one(cell: str, decimal: str | None, unit: str) -> float:
+    return float(
+        read_numbers(np.array([cell], object), number_format([cell], decimal, unit=unit))[0]
+    )
+
+
+def value_answer(value: object, unit: str = "", typical: float = 0.0) -> float | None:
+    """One row's number, in that `unit` if it names another, or None if it is blank.
+
+    Alone, 2.385 may be a thousand times as much. The reading near the `typical` size then holds.
+    """
     if isinstance(value, float) and abs(value) < _LARGEST:
         return float(value)
-    cells = [as_cell(value)]
-    (number,) = read_numbers(np.array(cells, object), number_format(cells, None, unit=unit))
-    return float(number) if number == number else None
+    cell, decimal = as_cell(value), None
+    if (quantity := quantity_of(cell)) and is_ambiguous(quantity.numeral):
+        sizes = {mark: abs(_read_one(cell, mark, unit)) for mark in ".,"}
+        near = [mark for mark, size in sizes.items() if typical / 20 < size < typical * 20]
+        decimal = near[0] if near else number_format([cell], None).notation.decimal
+    number = _read_one(cell, decimal, unit)
+    return number if number == number else None
+
+
+def typical_size(values: Iterable) -> float:
+    """Of some numbers, or 0 of none."""
+    sizes = np.abs(np.fromiter(values, float))
+    return float(np.median(sizes[sizes > 0])) if (sizes > 0).any() else 0.0
 
 
 def _flat(table: Table, blanks: Collection[str]) -> np.ndarray:

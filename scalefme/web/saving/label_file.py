@@ -93,6 +93,7 @@ class LabelFile:
         self._table, self._content, self.records = table, content, records
         self.labels = {row: own.label for row, own in records.items() if own.label is not None}
         self.counts = self._count(self.labels)
+        self.spelling.note(self.labels)
         self.disputed = frozenset(records.keys() - self.labels.keys())
 
     def _count(self, labels: Mapping[int, str]) -> Counter[str]:
@@ -140,6 +141,7 @@ class LabelFile:
         self.disputed = self.disputed.difference(changes) | disputed
         self.counts = self.counts + self._count(new) - self._count(gone)
         self._table, self._content, self.records, self.labels = table, content, records, labels
+        self.spelling.note(labels)
 
 
 @contextmanager

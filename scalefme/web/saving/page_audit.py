@@ -45,6 +45,7 @@ class PageAudit:
     precision: float
     n_labels: int  # that those results came from
     names: Mapping[str, str] = field(default_factory=dict)  # of the classes renamed since
+    skipped: tuple[int, ...] = ()
 
     @classmethod
     def draw(cls, task: Task, drawn: Table, count: int, precision: float, n_labels: int) -> Self:
@@ -93,7 +94,7 @@ class AuditFile:
         """All but the answers."""
         notes: dict = {"mark": self._mark, "unit": own.task.unit, "names": own.names}
         notes |= {"seed": own.audit.seed, "sittings": own.audit.sittings}
-        notes |= {"precision": own.precision, "n_labels": own.n_labels}
+        notes |= {"precision": own.precision, "n_labels": own.n_labels, "skipped": own.skipped}
         content = io.BytesIO()
         np.savez_compressed(content, notes=json.dumps(notes), **own.drawn)
         write_at_once(self._path, content.getvalue())
@@ -115,5 +116,9 @@ class AuditFile:
         population = _population(task, drawn, notes["names"])
         audit = Audit.restored(notes | {"answers": []}, population)
         return PageAudit(
-            task, drawn, population, audit, *map(notes.get, ("precision", "n_labels", "names"))
+            task,
+            drawn,
+            population,
+            audit,
+            *map(notes.get, ("precision", "n_labels", "names", "skipped")),
         )

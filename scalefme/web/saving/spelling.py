@@ -5,6 +5,7 @@ import warnings
 from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
+from itertools import islice
 
 from scalefme.data.class_names import class_key, means_no_label, tidy_names
 from scalefme.data.ids import rows_of
@@ -19,7 +20,7 @@ from scalefme.data.targets.tags import (
     tag_answer,
     tag_text,
 )
-from scalefme.data.targets.values import number_format, value_answer
+from scalefme.data.targets.values import number_format, typical_size, value_answer
 from scalefme.engine.job import Job
 from scalefme.errors import InputError
 from scalefme.io.readers.labels.files import read_label_file
@@ -28,7 +29,7 @@ from scalefme.io.readers.tables.tabular import as_integers
 from scalefme.io.targets import open_tags, open_values
 from scalefme.labelling.tasks import Tags, Values
 
-_LONGEST_NAME = 200
+_LONGEST_NAME, _JUDGED_LABELS = 200, 200
 
 
 def _tidy_name(text: object) -> str:
@@ -47,7 +48,7 @@ class Spelling(ABC):
 
     def __init__(self, source: DataSource, named: NamedClasses | None) -> None:
         self.named = named
-        self._source = source
+        self._source, self._has_labels = source, False
         self._is_exact = bool(source.choices.get("exact_labels"))
 
     @abstractmethod
@@ -57,6 +58,10 @@ class Spelling(ABC):
     @abstractmethod
     def checked(self, typed: object, classes: Mapping[str, int], may_add: bool) -> str:
         """What the browser sent, as a label. `classes` counts those that exist."""
+
+    def note(self, labels: Mapping[int, str]) -> None:
+        """Learn from the labels, after each change."""
+        self._has_labels = bool(labels)
 
     def cell(self, label: str) -> str:
         """As the file holds it."""
@@ -116,8 +121,13 @@ class ClassSpelling(Spelling):
         if classes and name.isdecimal() and all(re.fullmatch(r"-?\d+\.0", c) for c in classes):
             name += ".0"
         if not self._is_exact:
-            with warnings.catch_warnings(action="ignore"):
-                tidy_names({**classes, name: 1}, self._source.shape[0], "With that, the file")
+            try:
+                with warnings.catch_warnings(action="ignore"):
+                    tidy_names({**classes, name: 1}, self._source.shape[0], "it")
+            except InputError as error:
+                raise InputError(
+                    f"The file could not be read with that class, as {error}"
+                ) from None
         return name
 
     def classes_in(self, label: str) -> Sequence[str]:
@@ -180,7 +190,7 @@ def present_tags(label: str) -> list[str]:
 class ValueSpelling(Spelling):
     """A label is a number, followed by the unit of all."""
 
-    _unit, _mark = "", "."
+    _unit, _mark, _typical = "", ".", 0.0
 
     def _text(self, value: object) -> str:
         number = f"{value:.15g}"
@@ -193,22 +203,30 @@ class ValueSpelling(Spelling):
             labels = open_values(job, path, self._source, self._source.shape[0], 0)
             values = Values().by_row(labels)
         written = number_format(cells, self._source.choices.get("decimal"), None, separator)
-        self._unit, self._mark = written.unit, written.notation[0]
+        self._unit, self._mark = written.unit, written.notation.decimal
         return {row: self._text(value) for row, value in values.items()}
 
     def checked(self, typed: object, classes: Mapping[str, int], may_add: bool) -> str:
-        """The first unit that is typed becomes the column's."""
+        """The unit of the first value, or its lack of one, is that of all."""
         text = typed if isinstance(typed, str) else ""
         try:
-            unit = self._unit or number_format([text], None).unit
-            value = value_answer(text, unit)
+            own = number_format([text], ".").unit
+            unit = self._unit if self._has_labels else own
+            value = value_answer(text, unit, self._typical) if unit or not own else None
         except InputError:
             value = None
         if value is None:
-            unit = f" in {self._unit}" * bool(self._unit)
+            unit = f" in {self._unit}" if self._unit else " without a unit" * self._has_labels
             raise InputError(f"{text[:40]!r} is no plain number{unit}, such as 1234.5.")
         self._unit = unit
         return self._text(value)
+
+    def note(self, labels: Mapping[int, str]) -> None:
+        """Their unit and their size."""
+        super().note(labels)
+        parts = [label.partition(" ") for label in islice(labels.values(), _JUDGED_LABELS)]
+        self._unit = parts[0][2] if parts else ""
+        self._typical = typical_size(float(number) for number, _, _ in parts)
 
     def cell(self, label: str) -> str:
         """With the file's decimal mark."""

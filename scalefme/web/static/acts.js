@@ -3,17 +3,25 @@ import { ask, showProblem } from "./api.js";
 import { $ } from "./dom.js";
 
 const PAUSE = 500; // in typing, after which a key is meant for the card that has come meanwhile
-const TOO_SOON = 250; // to have read a new row
+const TOO_SOON = 250; // to have read what has just changed
 const WAIT = "Wait: the last act is still being saved.", DROPPED = "What you typed while waiting was not used.";
+const EARLY = "(A second key or click came too soon, and was not used.)";
 const watchers = [];
-let isWaiting = false, lastDropped = -Infinity, lastLabel = -Infinity;
+let isWaiting = false, lastDropped = -Infinity, lastChange = -Infinity;
 
 export let card;
 export const watchCard = (watcher) => watchers.push(watcher);
 export const say = (text) => { $("said").textContent = text; };
+export const noteChange = () => { lastChange = performance.now(); };
+
+export function question(text) {
+  say(text);
+  noteChange();
+}
 
 function show(next) {
   card = next;
+  noteChange();
   for (const watcher of watchers) watcher();
 }
 
@@ -32,11 +40,11 @@ export async function act(action, fields, focus = "entry") {
     show(answer.card);
     showProblem("");
     say(lastDropped > began ? `${answer.said}. ${DROPPED}` : answer.said);
-    if (action === "label") lastLabel = began;
     $(focus)?.focus({ preventScroll: action !== "item" });
     return true;
   } catch (error) {
     showProblem(error.message);
+    noteChange();
     const now = action === "label" && await ask("item", { row: fields.row }).catch(() => null);
     if (now && (now.card.label !== card.label || now.card.votes.length)) show(now.card);
     $("entry").value = typed;
@@ -45,11 +53,19 @@ export async function act(action, fields, focus = "entry") {
   }
 }
 
-// A second click or Enter would land on a row that nobody has seen.
+// A second click or key would answer a row, or a question, that nobody has seen. Typing shows that someone has.
 export function isTooSoon(event) {
-  const isEarly = event?.detail > 1 || event?.repeat || performance.now() - lastLabel < TOO_SOON;
-  if (isEarly && !isWaiting && !event?.repeat) say("That came too soon after the last label, so it was not used.");
-  return isEarly;
+  if (!(event.detail > 1 || event.repeat || performance.now() - lastChange < TOO_SOON)) return false;
+  event.preventDefault();
+  event.stopImmediatePropagation();
+  if (!isWaiting && !event.repeat && event.detail < 2) say(`${$("said").textContent.replace(EARLY, "")} ${EARLY}`.trim());
+  return true;
+}
+
+for (const id of ["card", "bulk"]) {
+  $(id).addEventListener("click", (event) => event.target.closest("button, li") && isTooSoon(event), true);
+  $(id).addEventListener("keydown", (event) => event.key === "Enter" && !isWaiting && isTooSoon(event), true);
+  $(id).addEventListener("input", () => { lastChange = -Infinity; });
 }
 
 // Typing that began while waiting is dropped to its end, or its last letters would make another label.

@@ -1,8 +1,8 @@
 // The card's entry, its list of choices, and its keys.
-import { act, card, isTooSoon, say, watchCard } from "./acts.js";
+import { act, card, isTooSoon, question, say, watchCard } from "./acts.js";
 import { state } from "./api.js";
 import { $, make, named } from "./dom.js";
-import { mode, save, unlessTooSoon } from "./modes.js";
+import { mode, save } from "./modes.js";
 import { classNames, descriptions, sameClass, similarClasses, tidy } from "./names.js";
 
 let choices = [], chosen = -1;
@@ -25,7 +25,7 @@ function findChoices() {
 
 function option(choice, at) {
   const isTicked = mode().isTicked?.(choice.name), hasKey = !typed() && at < 9;
-  const onclick = (event) => (event.detail > 1 || (!mode().isTicked && isTooSoon(event))) || choose(choice);
+  const onclick = () => choose(choice);
   return make("li", { id: `choice-${at}`, role: "option", ariaSelected: String(at === chosen), ariaChecked: isTicked?.toString() ?? null, onclick },
     hasKey && make("kbd", {}, `${digitsChoose() ? "" : "Alt+"}${at + 1}`),
     mode().isTicked && make("span", { className: "tick", ariaHidden: "true" }, isTicked ? "☑" : "☐"),
@@ -60,12 +60,11 @@ function askWhich() {
   const lack = `No class is called “${typed()}”.`;
   if (!choices.length) return say(lack);
   showChoices(0);
-  say(`${lack} Enter takes “${choices[0].name}”${state.is_closed ? "" : ", and Shift+Enter makes a new class"}.`);
+  question(`${lack} Enter takes “${choices[0].name}”${state.is_closed ? "" : ", and Shift+Enter makes a new class"}.`);
 }
 
 function enter(event) {
-  if (event.repeat || event.detail > 1) return;
-  if (!typed()) return isTooSoon(event) || mode().accept(choices[chosen]);
+  if (!typed()) return mode().accept(choices[chosen]);
   if (mode().isFree) return save(typed());
   const choice = (event.shiftKey && choices.find((own) => own.isNew)) || choices[chosen];
   return choice ? choose(choice) : askWhich();
@@ -77,7 +76,7 @@ const redo = () => act("redo");
 
 function actionOf(event) {
   const isEmpty = !$("entry").value, digit = /^Digit[1-9]$/.test(event.code) && event.altKey ? event.code.at(-1) : event.key;
-  if (event.key === "Enter") return () => enter(event);
+  if (event.key === "Enter" || (event.key === ";" && mode().isTicked && !isEmpty)) return () => enter(event);
   if (event.key === "ArrowDown" || event.key === "ArrowUp") return () => move(event.key === "ArrowUp" ? -1 : 1);
   if (event.key === "Escape") return () => { $("entry").value = ""; findChoices(); };
   if (!isEmpty) return null;
@@ -96,10 +95,10 @@ $("entry").onkeydown = (event) => {
   action();
 };
 $("accept").onclick = enter;
-$("skip").onclick = unlessTooSoon(skip);
+$("skip").onclick = skip;
 $("undo").onclick = undo;
 $("redo").onclick = redo;
-$("remove").onclick = unlessTooSoon(() => save(null));
+$("remove").onclick = () => save(null);
 
 watchCard(() => {
   if (!card) return;

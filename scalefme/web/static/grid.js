@@ -1,8 +1,8 @@
 // A page of rows to label in one act. It changes only when asked to, so that ticks never move to other rows.
-import { act } from "./acts.js";
-import { ask, attempt, showProblem, state } from "./api.js";
+import { act, noteChange, watchCard } from "./acts.js";
+import { ask, attempt, state } from "./api.js";
 import { $, counted, make } from "./dom.js";
-import { classNames, sameClass, tidy } from "./names.js";
+import { classNames, sameClass, similarClasses, tidy } from "./names.js";
 import { brief } from "./rows.js";
 
 const NOTES = {
@@ -16,7 +16,8 @@ const NOTES = {
   disputed: ["Open a row to settle it. Until then, the fit does not trust it.", "There is no disagreement to settle."],
 };
 const TICKED_AT_FIRST = new Set(["class", "neighbours", "lasso", "search"]);
-let shown, turns = 0, hasLabelled = false;
+let shown, turns = 0, hasLabelled = false, askedAbout;
+const rejected = new Set(); // rows that were unticked, and must not come back ticked
 
 const tiles = () => [...$("list").children];
 const isTicked = (tile) => tile.querySelector("input").checked;
@@ -47,7 +48,7 @@ function showButton() {
 }
 
 function tileOf(row) {
-  const checked = TICKED_AT_FIRST.has(shown.kind) && shown.subject !== "" && !row.label && !row.votes.length && !row.is_blind;
+  const checked = TICKED_AT_FIRST.has(shown.kind) && shown.subject !== "" && !row.label && !row.votes.length && !row.is_blind && !rejected.has(row.row);
   const box = make("input", { type: "checkbox", checked, disabled: row.is_blind, ariaLabel: `Include ${row.id}`, onchange: showButton });
   const open = make("button", { ariaLabel: `Open ${row.id}`, onclick: () => act("item", { row: row.row }) }, "Open");
   const node = make("li", {}, make("label", {}, box, ...brief(row)), open);
@@ -57,7 +58,9 @@ function tileOf(row) {
 }
 
 export const showGrid = attempt(async (kind, subject = "", page = 0) => {
-  const turn = ++turns, isOther = kind !== shown?.kind || (kind !== "search" && subject !== shown.subject);
+  const turn = ++turns, isOther = kind !== shown?.kind || subject !== shown.subject;
+  for (const tile of tiles()) rejected[isTicked(tile) ? "delete" : "add"](Number(tile.dataset.row));
+  if (isOther) rejected.clear();
   watcher.disconnect();
   onScreen.clear();
   $("list").replaceChildren();
@@ -80,13 +83,23 @@ export const showGrid = attempt(async (kind, subject = "", page = 0) => {
   showButton();
 });
 
-async function labelChosen(event) {
-  if (event.detail > 1 || event.repeat || $("bulk-accept").disabled) return;
-  const rows = chosen().map((own) => Number(own.dataset.row)), names = typedNames();
-  const label = state.task === "multilabel" ? names : names[0], labelled = chosen();
+// A new class is made only after a question, which names any class that it is like.
+function needsQuestion() {
+  const [name] = newNames(), [similar] = name === undefined ? [] : similarClasses(name);
+  if (name === undefined || askedAbout === $("bulk-label").value) return false;
+  askedAbout = $("bulk-label").value;
+  $("bulk-said").textContent = `No class is called “${name}”.${similar ? ` Is it “${similar}”?` : ""} Press again to make a new class.`;
+  noteChange();
+  return true;
+}
+
+async function labelChosen() {
+  if ($("bulk-accept").disabled || needsQuestion()) return;
+  const labelled = chosen(), rows = labelled.map((own) => Number(own.dataset.row)), names = typedNames();
+  const label = state.task === "multilabel" ? names : names[0];
   if (!await act("label_many", { rows, label, is_new: newNames().length > 0 }, null)) return;
-  // The other tiles stay as they are, or a second click would label rows that were just unticked.
-  for (const own of labelled) own.remove();
+  // The tiles keep their places, or unseen ones would slide under a second click.
+  for (const tile of labelled) Object.assign(tile.querySelector("input"), { checked: false, disabled: true });
   $("bulk-said").textContent = $("said").textContent;
   hasLabelled = true;
   $("later").disabled = false;
@@ -102,9 +115,7 @@ function turnPage(step) {
 $("bulk-accept").onclick = labelChosen;
 $("bulk-label").oninput = showButton;
 $("bulk-label").onkeydown = (event) => {
-  if (event.key !== "Enter") return;
-  if (newNames().length) showProblem(`No class is called “${newNames()[0]}”.${state.is_closed ? "" : " The button makes it."}`);
-  else labelChosen(event);
+  if (event.key === "Enter") labelChosen();
 };
 $("tick-all").onclick = () => {
   const boxes = [...$("list").querySelectorAll("input:enabled")], checked = !boxes.some((box) => box.checked);
@@ -114,3 +125,4 @@ $("tick-all").onclick = () => {
 $("list").addEventListener("load", noteSeen, true);
 $("earlier").onclick = () => turnPage(-1);
 $("later").onclick = () => turnPage(1);
+watchCard(() => { $("bulk-said").textContent = ""; });

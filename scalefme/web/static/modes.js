@@ -1,5 +1,5 @@
 // What choosing does on the card of one class, of several labels, and of a number.
-import { act, card, isTooSoon, say } from "./acts.js";
+import { act, card, question, say } from "./acts.js";
 import { state } from "./api.js";
 import { $, percent } from "./dom.js";
 import { classNames } from "./names.js";
@@ -48,7 +48,7 @@ const multilabel = {
   accept() {
     if (marked.size || hasConfirmedNone) return save([...marked], true);
     hasConfirmedNone = true;
-    say("Nothing is ticked. Press Enter again if no label applies.");
+    question("Nothing is ticked. Press Enter again if no label applies.");
   },
 };
 
@@ -62,4 +62,3 @@ const regression = {
 };
 
 export const mode = () => ({ classes, multilabel, regression })[state.task];
-export const unlessTooSoon = (work) => (event) => isTooSoon(event) || work();

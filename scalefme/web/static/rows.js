@@ -19,7 +19,7 @@ export function answer(label) {
 export function whole(row) {
   const isAlone = row.fields.length === 1;
   const fields = row.fields.flatMap(([name, value, isProse]) => [
-    make("dt", { dir: "auto", hidden: isAlone && isProse }, name), make("dd", { dir: "auto", className: isProse ? "text" : "" }, value)]);
+    make("dt", { dir: "auto", hidden: isAlone && isProse }, name), make("dd", { dir: "auto", className: isProse ? "text" : "" }, value || (isProse && "(empty)"))]);
   const parts = [...row.pictures.map((column) => picture(row, column)), ...(fields.length ? [make("dl", {}, ...fields)] : [])];
   return parts.length ? parts : [`Row ${row.id}`];
 }

@@ -1,8 +1,9 @@
 """A file of classes: one name a line, or a table with a column class."""
 
+import json
 from collections import defaultdict
 
-from scalefme.data.messages import listed
+from scalefme.data.messages import listed, naming
 from scalefme.data.named_classes import KEYWORD_KEYS, TEXT_KEYS, NamedClasses
 from scalefme.errors import InputError
 from scalefme.io.readers.formats import format_of
@@ -30,6 +31,11 @@ def _rows(file: TableFile) -> list[tuple[str, dict[str, str]]]:
             f"{file.path} must have one name a line, or a header with class and any of "
             f"description, keywords and markers; it has {listed([f.name for f in file.fields])}."
         )
+    if at and not keys[0] and not all(cell.isdigit() for cell in file.fields[0].sample):
+        raise InputError(
+            f"{file.path} has more cells in a line than names in its header. Put quotes around a "
+            "cell that holds commas, such as a list of keywords."
+        )
     known = {key: keys.index(key) for key in (*TEXT_KEYS, *KEYWORD_KEYS) if key in keys}
     rows: list[tuple[str, dict[str, str]]] = []
     for batch in file.batches([at or 0, *known.values()]) if file.has_rows else ():
@@ -47,12 +53,31 @@ def _lines(path: str, encoding: str | None) -> list[str] | None:
     has_header = any(key in folded(lines[0]) for key in (*TEXT_KEYS, "keyword")) if lines else False
     if lines and (is_named_table or (has_header and any(sep in lines[0] for sep in ",;\t"))):
         return None
-    return lines[1:] if _is_header(lines[:1]) and folded(lines[0]).startswith("class") else lines
+    return (
+        lines[1:]
+        if _is_header(lines[:1]) and folded(lines[0]).startswith(("class", "label"))
+        else lines
+    )
+
+
+def _as_in_python(path: str, encoding: str | None) -> dict | list | None:
+    """JSON that is a mapping from names, or a list of them, and no table."""
+    try:
+        found = json.loads("".join(lines_of(path, encoding_of(path, encoding))))
+    except ValueError:
+        return None
+    if isinstance(found, dict):
+        return None if set(map(folded, found)) & {"class", "classes", "columns"} else found
+    is_names = isinstance(found, list) and not any(isinstance(own, dict) for own in found)
+    return found if is_names else None
 
 
 def read_class_file(path: str, encoding: str | None = None) -> NamedClasses:
     """A class may have several lines, each with an example."""
     locate(path)
+    if path.lower().endswith(".json") and (given := _as_in_python(path, encoding)) is not None:
+        with naming(path):
+            return NamedClasses.of(given)
     lines = _lines(path, encoding) if format_of(path) == "text" else None
     if lines is None:
         options = ReadOptions(encoding=encoding, empty_rows="skip")

@@ -12,7 +12,7 @@ from scalefme.errors import InputError
 from scalefme.io.readers.labels.matching import Entries, carried_columns, meant_ids
 from scalefme.io.readers.options import ReadOptions
 from scalefme.io.readers.table_formats import open_table_file
-from scalefme.io.readers.tables.roles import LABEL_NAMES, bookkeeping, is_id_name
+from scalefme.io.readers.tables.roles import LABEL_NAMES, bookkeeping, has_fractions, is_id_name
 from scalefme.io.readers.tables.table_file import TableFile
 from scalefme.io.readers.tables.tabular import as_integers
 from scalefme.io.spreadsheets import unescaped
@@ -76,6 +76,7 @@ def hint_columns(path: str, source: DataSource) -> list[str | None]:
     if ids is None or labels is not None or bookkeeping(file.fields):
         return [None]
     others = [at for at in range(len(names)) if at != ids and names[at] not in ("", *NOTES)]
+    others = [at for at in others if not has_fractions(file.fields[at])]  # such as a confidence
     carried = carried_columns(file, others, source)
     return [names[at] for at in others if at not in carried] or [None]
 
@@ -98,7 +99,11 @@ def label_columns(file: TableFile, source: DataSource, column: str | None = None
         origin = origin | {"labels": "given_label"}
     elif {"value", "given_value"} <= set(plain):
         origin = origin | {"labels": "given_value"}
-    elif {"label", "confidence", "novelty"} <= set(plain) or {"value", "low", "high"} <= set(plain):
+    elif {"value", "low", "high"} <= set(plain):
+        raise InputError(
+            f"{path} holds predictions. Put your own values into a column given_value."
+        )
+    elif {"label", "confidence", "novelty"} <= set(plain):
         raise InputError(
             f"The column label of {path} holds predictions. Put your own labels into a column "
             "given_label."

@@ -86,12 +86,12 @@ def _matching(patterns: list[str], names: list[str], path: str) -> list[int]:
     return list(dict.fromkeys(chosen))
 
 
-def _has_fractions(field: Field) -> bool:
+def has_fractions(field: Field) -> bool:
     return field.kind == "number" and any(re.search(r"\d[.,]\d*[1-9]", c) for c in field.sample)
 
 
 def _looks_like_ids(field: Field) -> bool:
-    is_named = is_id_name(field.name) and not _has_fractions(field)
+    is_named = is_id_name(field.name) and not has_fractions(field)
     return (field.is_index or is_named) and not field.has_sentences
 
 
@@ -100,7 +100,7 @@ def _guess_labels(fields: list[Field], free: list[int]) -> list[int]:
 
     def is_coordinate(field: Field) -> bool:
         named_y = field.kind == "number" and folded(field.name) == "y"
-        return named_y and ("x" in names or _has_fractions(field))
+        return named_y and ("x" in names or has_fractions(field))
 
     return [
         at
