@@ -13,7 +13,7 @@ from sklearn.ensemble import RandomForestRegressor
 from sklearn.linear_model import LogisticRegression, RidgeCV
 from sklearn.metrics import f1_score, r2_score
 
-from scalefme import FMERegressor, MultiLabelFME, knn_graph
+from scalefme import FMERegressor, Labeller, MultiLabelFME, knn_graph
 from scalefme.engine.tables import dense
 from scalefme.prepare.encoders.models import ENGLISH
 from scripts.benchmarks.common import header, in_parallel, row, timed
@@ -179,6 +179,44 @@ def regression(draws):
     more = "Intervals cover", "Error of the wider half, over the other's", "Error's interval covers"
     header("Set", "Ridge", "Random forest", "FME", *more)
     table_of(try_values, MEASURED + MEASURED_HELD_OUT, (30, 100, 300), draws)
+
+
+def try_loop(task):
+    """The score with 100 suggested rows and with 100 random ones, and each one's coverage."""
+    name, seed = task
+    problem = tagged if name in TAGGED + TAGGED_HELD_OUT else measured
+    X, truth = problem(name)[:2]
+    answers = (
+        [np.flatnonzero(own).astype(str).tolist() for own in truth] if truth.ndim > 1 else truth
+    )
+    found = []
+    for is_random in False, True:
+        kind = "multilabel" if problem is tagged else "regression"
+        loop = Labeller(X, {}, graph_of(problem, name), seed, task=kind)
+        for _ in range(1 if is_random else 5):
+            rows = np.flatnonzero(draw(len(X), 100, seed)) if is_random else loop.suggest(20)
+            loop.teach({int(at): answers[at] for at in rows})
+        is_open = ~np.isin(np.arange(len(X)), list(loop.snapshot().given_labels))
+        if problem is tagged:
+            predicted = np.zeros_like(truth)
+            predicted[:, loop.classes_] = loop.labels_
+            score = f1_score(truth[is_open], predicted[is_open], average="micro")
+            found += [score, loop.snapshot().account["f1_interval_"][0] <= score]
+        else:
+            low, high = loop.intervals_.T
+            covered = np.mean(((low <= truth) & (truth <= high))[is_open])
+            found += [r2_score(truth[is_open], loop.values_[is_open]), covered]
+    return 100 * np.array(found)[[0, 2, 1, 3]]
+
+
+@main.command()
+def loop():
+    """Micro-F1 or R squared from 100 rows. For F1, "covered" says that its low end holds."""
+    header("Set", "Suggested", "Random", "Covered, suggested", "Covered, random")
+    names = *TAGGED, "ames", "california", "wine points", "friedman", "chile", "penguins"
+    runs = np.reshape(in_parallel(try_loop, [(n, s) for n in names for s in range(3)]), (-1, 3, 4))
+    for name, own in zip((*names, "**Mean**"), (*runs.mean(1), runs.mean((0, 1))), strict=True):
+        row(name, *own)
 
 
 @main.command()

@@ -97,6 +97,7 @@ def test_a_small_audit_says_how_many_more_rows_would_help(model):
 
 
 @pytest.mark.usefixtures("anywhere")
+@pytest.mark.slow
 def test_a_lazy_result_gives_the_same_certificate(model, configure, tmp_path):
     audit = model.audit(200)
     expected = audit.certify(answers(audit))

@@ -149,6 +149,7 @@ def test_laprls_matches_dense(data):
 
 
 @pytest.mark.parametrize("model", [LGC, GFHF, LapRLS])
+@pytest.mark.slow
 def test_special_cases_out_of_core(two_workers, configure, tmp_path, model):
     X, y, _ = blobs(spread=0.7)
     expected = model(tol=1e-9).fit(X, y)

@@ -27,6 +27,7 @@ def test_fmeu_matches_dense(data, mu):
 
 
 @pytest.mark.parametrize("wide", [4096, 4])
+@pytest.mark.slow
 def test_fmeu_on_a_cluster(client, configure, wide):
     configure(partitions=2, shard_rows=50, wide=wide, checkpoint_iterations=4)
     X, _, _ = blobs(spread=0.7)
@@ -243,6 +244,7 @@ def test_too_many_components(model):
         model.fit(X, y)
 
 
+@pytest.mark.slow
 def test_iterations_on_fashion_mnist():
     X, _ = real("fashion")
     assert FMEU(n_components=10, tol=1e-4).fit(X).n_iter_ <= 25

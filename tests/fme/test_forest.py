@@ -57,6 +57,7 @@ def test_it_keeps_up_with_a_forest_in_any_units(unit, offset):
     assert model.baselines_["random forest"] == pytest.approx(peer.oob_score_, abs=0.05)
 
 
+@pytest.mark.slow
 def test_it_is_the_same_on_a_cluster_and_after_saving(configure, request, tmp_path):
     X, truth = thresholds(2700)
     y = np.where(np.arange(2700) < 1200, truth, -1)  # more labels than the sample holds

@@ -82,6 +82,7 @@ def angles(n=900):
 
 
 @pytest.mark.parametrize("out_of_sample", ["auto", "graph"])
+@pytest.mark.slow
 def test_a_new_source_is_weighed_predicts_and_is_saved(
     configure, anywhere, tmp_path, out_of_sample
 ):

@@ -91,6 +91,7 @@ def test_tuning_on_a_sample_does_not_depend_on_the_layout(configure, anywhere):
     np.testing.assert_array_equal(model.label_issues_, expected.label_issues_)
 
 
+@pytest.mark.slow
 def test_tuning_finds_the_linear_structure_of_faces():
     X, truth = real("yaleb")
     y = draw_labels(truth, 10, 0)

@@ -18,6 +18,7 @@ y = np.where(np.arange(400) < 20, truth, -1)
 
 @pytest.mark.parametrize("out_of_sample", ["auto", "linear", "graph"])
 @pytest.mark.parametrize("is_given", [False, True])
+@pytest.mark.slow
 def test_the_fit_is_that_of_the_used_columns(anywhere, tmp_path, out_of_sample, is_given):
     options = {"mu": 1, "gamma": 1, "tol": 1e-9, "out_of_sample": out_of_sample}
     narrow = FME(**options).fit(X, y)

@@ -54,6 +54,7 @@ def left_out_by_refitting(X, y, found):
 
 
 @pytest.mark.parametrize("partitions", [1, 3])
+@pytest.mark.slow
 def test_with_a_fold_for_each_label_it_is_exact(
     retested, configure, anywhere, monkeypatch, partitions
 ):

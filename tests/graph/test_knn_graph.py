@@ -208,6 +208,7 @@ def test_bad_parameters_are_named(parameters):
 
 
 @pytest.mark.parametrize("method", ["auto", "nndescent"])
+@pytest.mark.slow
 def test_recall_on_fashion_mnist(method):
     X, _ = real("fashion")
     graph = knn_graph(X, method=method)

@@ -78,6 +78,7 @@ def test_hints_help_as_far_as_they_are_right():
 
 
 @pytest.mark.usefixtures("anywhere")
+@pytest.mark.slow
 def test_guides_do_not_depend_on_the_chunks(configure, tmp_path):
     guides = {"classes": NAMES, "hints": np.append(NAMES, "")[noisy(0.7)]}
     whole = FME(encoder=Words()).fit(X, WORDS, **guides)

@@ -115,6 +115,7 @@ def test_a_graph_and_a_factorization_take_the_whole_row():
     assert NMF(n_components=3, max_iter=5, tol=0).fit(rows).transform(rows).shape == (162, 3)
 
 
+@pytest.mark.slow
 def test_a_loop_weighs_the_blocks_as_its_labels_come(anywhere, expected):
     loop = Labeller(ROWS, encoder="tfidf")
     for count in (6, 20, 54):

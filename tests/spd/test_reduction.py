@@ -116,6 +116,7 @@ def test_the_eigen_solver_hands_over_when_the_cost_rises(monkeypatch):
     assert model.objective_[-1] < rejected.costs[-1] - 1e-3 * abs(rejected.costs[-1])
 
 
+@pytest.mark.slow
 def test_the_large_data_path_finds_the_same_subspace(anywhere, configure, tmp_path):
     many, classes = oracles.covariances(1500, 18)
     expected = SPDReduction(n_components=2).fit(many, classes).components_

@@ -63,6 +63,7 @@ def test_left_out_values_are_those_of_fits_without_them():
 
 
 @pytest.mark.usefixtures("anywhere")
+@pytest.mark.slow
 def test_defaults_do_not_depend_on_the_chunks(configure, tmp_path):
     (X, Y, _), (Z, y, _) = tagged(), measured()
     whole = MultiLabelFME().fit(X, Y), FMERegressor().fit(Z, y)

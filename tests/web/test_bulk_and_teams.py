@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import pytest
 from playwright.sync_api import expect
 
 import scalefme
@@ -19,6 +20,8 @@ from tests.web.browsing import (
     shown_id,
     table,
 )
+
+pytestmark = pytest.mark.slow
 
 NAMES = ["ant", "bee", "cat"]
 

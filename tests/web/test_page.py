@@ -77,6 +77,7 @@ def test_a_folder_of_pictures_and_the_map(serving, page, tmp_path):
         expect(page.locator("#about")).to_contain_text(name)
 
 
+@pytest.mark.slow
 def test_a_table_in_two_tabs_and_after_a_kill(serving, page, browser):
     X, _, truth = blobs(spread=3)
     pd.DataFrame(X).add_prefix("x").assign(town="Ayr").to_csv("t.csv", index=False)

@@ -115,6 +115,7 @@ def test_classes_that_pandas_wrote_as_floats(serving, page):
     assert [saved()[name] for name in names] == ["1.0", "3.0", "4.0"]
 
 
+@pytest.mark.slow
 def test_an_audit_outlasts_the_server_and_marks_the_download(serving, page):
     table()
     known(MOODS)
