@@ -113,21 +113,22 @@ def watch_new_rows(name):
     watch = model.watch(X[~old])
     right = (watch.labels == truth[~old])[watch.accepted]
     without, _ = fitted(X[old & (truth > 0)], truth[old & (truth > 0)])
-    area = roc_auc_score(truth[~old] == 0, without.novelty(X[~old]))
+    measures = without.novelty(X[~old]), without._model.novelty.plain(X[~old])
+    areas = [roc_auc_score(truth[~old] == 0, own) for own in measures]
     skewed = ~old & (truth % 2 == 0)
     shares = [watch.novel_share, watch.accepted.mean(), right.mean() if len(right) else np.nan]
     noticed = not model.watch(X[skewed]).like_the_fit
-    return *(100 * np.array([*shares, not watch.like_the_fit, noticed])), area
+    return *(100 * np.array([*shares, not watch.like_the_fit, noticed])), *areas
 
 
 @main.command()
 def watch():
     """New rows beside a certified fit."""
     titles = "Marked novel", "Accepted", "Their precision", "Drift seen", "With half of the classes"
-    header("Set", *titles, "Area for an unseen class")
+    header("Set", *titles, "Area for an unseen class", "By distance")
     runs = np.array(in_parallel(watch_new_rows, SETS))
     for name, own in zip((*SETS, "**Mean**"), (*runs, np.nanmean(runs, axis=0)), strict=True):
-        row(name, *own[:-1], f"{own[-1]:.2f}")
+        row(name, *own[:-2], *(f"{area:.2f}" for area in own[-2:]))
 
 
 if __name__ == "__main__":

@@ -27,7 +27,7 @@ from scalefme.fme.training.methods import Flexible
 from scalefme.prepare.tables.numbers import Scale, apply_scale, learn_scale
 
 COVERAGE = 0.9
-_SUSPECT_MARGINS = 2.5
+_SUSPECT_MARGINS, _MOST_WIDENING = 2.5, 1.5
 _PLOTTED = 500
 
 
@@ -148,7 +148,11 @@ class OneNumber:
         quantile = conformal_quantile(ratios)
         extremes = np.append(y, _scaled(np.array(given.targets.span), scale))
         readout = self._readout(scale, extremes, errors)
-        readout = replace(readout, least_margin=float(quantile * floor), margin_by_spread=quantile)
+        # Rows that were picked for their spread say little of how small the others' errors are.
+        all_spreads = training.scores_of(spread)
+        usual = training.typical.sample(all_spreads).mean()
+        slope = float(quantile * np.clip(spreads.mean() / (usual + 1e-12), 1, _MOST_WIDENING))
+        readout = replace(readout, least_margin=float(quantile * floor), margin_by_spread=slope)
 
         rows = training.sample.rows[training.sample.labelled]
         truth = at_rows(given.Y, training.problem.layout.row_numbers, rows)[:, 0]
@@ -156,7 +160,6 @@ class OneNumber:
         order = np.argsort(-ratios, kind="stable")
         # By the bulk, since the wrong values themselves would widen the margin.
         suspects = order[ratios[order] > _SUSPECT_MARGINS * 1.65 * np.quantile(ratios, 0.7) + 1e-6]
-        all_spreads = training.scores_of(spread)
         return Estimation(
             training=training,
             scores=dict(scores),
