@@ -114,8 +114,9 @@ def following_workers(client: "Client | None") -> Iterator[None]:
         set_stream(stream, False)
         with suppress(Exception):  # a lost scheduler must not hide the job's own error
             client.unsubscribe_topic("all")
-            del client._event_handlers["all"]  # which Dask leaves behind
             _set_cluster(client, roster.job, False)
+        # Dask leaves the handler behind. It goes last, or an event on its way would log an error.
+        client._event_handlers.pop("all", None)
 
 
 def known_workers(client: "Client") -> list[str]:
