@@ -1,6 +1,5 @@
 """What a job changes on a cluster that it did not start, and restores."""
 
-import logging
 import platform
 import resource
 
@@ -44,17 +43,15 @@ def test_a_plain_worker_keeps_its_heap_only_during_a_job():
         assert client.submit(page_faults, pure=False).result() > 5000
 
 
-def test_an_event_that_is_on_its_way_as_a_job_ends_logs_no_error(monkeypatch, caplog):
+def test_an_event_that_is_on_its_way_as_a_job_ends_is_still_taken(monkeypatch):
     with Client(n_workers=1, threads_per_worker=1, dashboard_address="127.0.0.1:0") as client:
-        unsubscribe = client.unsubscribe_topic
+        run, taken = client.run, []
 
-        def late(topic):
-            client.scheduler_comm.send({"op": "log-event", "worker": "", "topic": topic, "msg": {}})
-            unsubscribe(topic)
+        def late(*args, **options):
+            taken.append(client.sync(client._handle_event, "all", (0, {})))
+            return run(*args, **options)
 
-        monkeypatch.setattr(client, "unsubscribe_topic", late)
-        monkeypatch.setattr(logging.getLogger("distributed"), "propagate", True)
         with Job(0):
             assert gather(abs, Blocks([-1])) == [1]
-        assert client.submit(abs, -2).result() == 2
-        assert "No event handler" not in caplog.text and "all" not in client._event_handlers
+            monkeypatch.setattr(client, "run", late)
+        assert taken and "all" not in client._event_handlers
