@@ -33,6 +33,9 @@ _FLAGS |= {
     "overwrite": "--overwrite",
     "workdir": "--workdir",
     "check": "--check/--no-check",
+    "certificate": "--certificate",
+    "private_key": "--private-key",
+    "proxy": "--proxy",
 }
 _COMMANDS = {
     "MultiLabelFME": "use `scalefme fit multilabel`",

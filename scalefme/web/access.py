@@ -50,8 +50,8 @@ class Access:
             raise InputError(f"The proxy's address must begin with https://; got {self.proxy!r}.")
         if not (_is_loopback(self.host) or self.certificate or self.proxy):
             raise InputError(
-                f"On {self.host}, others could read the tokens and the data. Give --certificate "
-                "and --private-key, or --proxy if a proxy provides TLS."
+                f"On {self.host}, others could read the tokens and the data. Give "
+                "certificate=... and private_key=..., or proxy=... if a proxy provides TLS."
             )
         if self.certificate or self.key:
             try:
