@@ -74,7 +74,10 @@ def run_examples(name, command, scheduler):
     return outcome
 
 
-@pytest.mark.parametrize("name", WITH_EXAMPLES)
+@pytest.mark.parametrize(
+    "name",
+    [pytest.param(n, marks=[] if n == "README.md" else pytest.mark.slow) for n in WITH_EXAMPLES],
+)
 def test_examples(command, two_workers, name):
     assert name in CHECKS, f"{name} has examples, and no function checks what they give."
     if name in ("labelling.md", "names.md", "README.md"):

@@ -20,6 +20,7 @@ from tests.web.browsing import (
 )
 
 MOODS = ["unhappy", "calm", "bored"]
+pytestmark = pytest.mark.slow
 
 
 @pytest.fixture
@@ -115,7 +116,6 @@ def test_classes_that_pandas_wrote_as_floats(serving, page):
     assert [saved()[name] for name in names] == ["1.0", "3.0", "4.0"]
 
 
-@pytest.mark.slow
 def test_an_audit_outlasts_the_server_and_marks_the_download(serving, page):
     table()
     known(MOODS)
