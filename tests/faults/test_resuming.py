@@ -94,7 +94,8 @@ def test_a_fit_resumes_even_on_another_layout(
     interrupt(model(tol=1e-9, workdir=tmp_path), monkeypatch, X, y)
     configure(partitions=partitions)
     resumed = model(tol=1e-9, workdir=tmp_path).fit(X, y)
-    assert ("at iteration 4" in caplog.text) == (partitions == 2)
+    saved = 3 if model is FME else 4  # PCG saves between its batches, which end at 1, 3 and 9
+    assert (f"at iteration {saved}" in caplog.text) == (partitions == 2)
     assert_close(resumed.embedding_, model(tol=1e-9).fit(X, y).embedding_)
     assert not list(tmp_path.iterdir())
 
