@@ -140,10 +140,19 @@ def test_the_card_of_several_labels(serving, page):
     assert model.classes_.tolist() == NAMES
 
 
+# After a refusal the page asks for its row again. A correction must not be lost meanwhile.
+SLOW_TO_REREAD = """const sent = fetch;
+window.fetch = async (name, options) => {
+  if (name === "item") await new Promise((done) => setTimeout(done, 1500));
+  return sent(name, options);
+};"""
+
+
 def test_the_card_of_a_number(serving, page):
     table()
     Path("labels.csv").write_text("id;label\n0;2,5 kg\n1;-1 kg\n")
     with serving("t.csv --task regression") as (address, _):
+        page.add_init_script(SLOW_TO_REREAD)
         page.goto(address)
         expect(page.locator("#remarks")).to_contain_text("Likely")
         page.keyboard.type("heavy\n")

@@ -43,11 +43,11 @@ export async function act(action, fields, focus = "entry") {
     $(focus)?.focus({ preventScroll: action !== "item" });
     return true;
   } catch (error) {
-    showProblem(error.message);
-    noteChange();
     const now = action === "label" && await ask("item", { row: fields.row }).catch(() => null);
     if (now && (now.card.label !== card.label || now.card.votes.length)) show(now.card);
     $("entry").value = typed;
+    showProblem(error.message); // only now, since a correction typed while waiting would be dropped
+    noteChange();
   } finally {
     setWaiting(false);
   }
