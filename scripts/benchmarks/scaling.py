@@ -18,15 +18,14 @@ from scalefme.data.partitions import matrices
 from scalefme.engine import execution
 from scalefme.engine.bundles import Parcel
 from scalefme.engine.resources import Resources
-from scalefme.engine.tasks import Blocks
 from scalefme.graph.search.costs import SearchCosts
 from scalefme.graph.search.distributed import search_cell
 from scalefme.graph.settings import GraphSettings
 from scalefme.io.opening import open_source
 from scalefme.kernels import matmul
 from scalefme.kernels.csr import Edges, combine
+from scalefme.solvers.sparse.coarsening import finest
 from scalefme.solvers.sparse.matrix import GraphMatrix
-from scalefme.solvers.sparse.multigrid import multigrid
 from scripts.benchmarks.common import header, row, timed
 from scripts.benchmarks.generate import manifold, write_clusters, write_manifold
 from scripts.benchmarks.watching import fit_on_workers, peaks, plain_client
@@ -157,9 +156,8 @@ def levels(rows):
     """The edges that multigrid's coarse levels hold, beside those of the graph."""
     resources, weights = Resources.available(), knn_graph(manifold(rows, 32)[0])._ordered.weights
     laplacian = GraphMatrix.partition(weights, resources.partition_bounds(rows, 10), laplacian=True)
-    excess = Blocks(np.full(count, 1e-5) for count in np.diff(laplacian.bounds))
     coarse, fine = (
-        multigrid(laplacian, excess, resources).coarse_edges(),
+        finest(laplacian, resources).coarse_edges(),
         sum(s.read()["S"].nnz for s in weights.shards),
     )
     header("Rows", "Edges", "Coarse edges, % of those")

@@ -10,6 +10,7 @@ from scalefme.engine.execution import compute
 from scalefme.engine.resources import Resources, even_bounds
 from scalefme.engine.shards import Sharded
 from scalefme.engine.tasks import Blocks
+from scalefme.solvers.sparse.coarsening import finest
 from scalefme.solvers.sparse.matrix import GraphMatrix
 from scalefme.solvers.sparse.multigrid import multigrid
 from tests import oracles
@@ -63,9 +64,8 @@ def test_coarse_levels_hold_fewer_edges_than_the_graph_and_none_twice(configure)
     configure(coarse_rows=500)
     X = np.random.default_rng(0).normal(size=(20_000, 8))
     S = knn_graph(X[np.argsort(X[:, 0])]).to_scipy()
-    matrix, cuts = partitioned(S, 2)
-    top = multigrid(matrix, Blocks(np.split(np.full(len(X), 1e-3), cuts)), Resources(2, 1e9))
-    assert sum("inner" in table for table in compute(*top.levels.items[0].args)) == 1
+    top = finest(partitioned(S, 2)[0], Resources(2, 1e9))
+    assert sum("inner" in table for table in compute(*top.parts.items[0].args)) == 1
     assert S.nnz / 4 < top.coarse_edges() < S.nnz
 
 

@@ -10,8 +10,9 @@ from scalefme.engine.tables import Table
 from scalefme.engine.tasks import Blocks, as_tuple, fuse_blocks, map_blocks
 from scalefme.solvers.chebyshev import chebyshev
 from scalefme.solvers.pcg import System
+from scalefme.solvers.sparse.coarsening import float32_scale
 from scalefme.solvers.sparse.matrix import GraphMatrix, edge_sums, product, scale_entries
-from scalefme.solvers.sparse.multigrid import float32_scale, multigrid
+from scalefme.solvers.sparse.multigrid import multigrid
 
 _CHEBYSHEV_STEPS = 32  # LLE's matrix is conditioned like the square of a Laplacian
 

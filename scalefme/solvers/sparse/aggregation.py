@@ -1,4 +1,4 @@
-"""Coarser forms of a Laplacian plus a diagonal, made by merging strongly joined rows."""
+"""Coarser forms of a Laplacian, made by merging strongly joined rows."""
 
 import numpy as np
 from scipy import sparse
@@ -11,12 +11,9 @@ from scalefme.solvers.sparse.matrix import select_entries
 _WANTED_SHRINKAGE = 0.7
 
 
-def find_groups(part: Table, excess: np.ndarray, inverse: np.ndarray) -> np.ndarray:
-    """Each row's group within its partition. `excess` is what the diagonal has beyond the degree.
-
-    Rows whose diagonal dominates are DROPPED: smoothing alone solves for them.
-    """
-    kept, outer = excess < part["diagonal"], part["outer"]
+def find_groups(part: Table, inverse: np.ndarray) -> np.ndarray:
+    """Each row's group within its partition. A row whose `inverse` degree is 0 is DROPPED."""
+    kept, outer = inverse > 0, part["outer"]
     outside = np.zeros(len(kept))
     outside[part["boundary"]] = np.maximum.reduceat(outer.data, outer.indptr[part["boundary"]])
     for least in (constants.LEAST_MERGED_STRENGTH, 0.0):
@@ -26,7 +23,7 @@ def find_groups(part: Table, excess: np.ndarray, inverse: np.ndarray) -> np.ndar
     return groups
 
 
-def membership(groups: np.ndarray) -> Matrix:
+def membership(groups: np.ndarray, size: int | None = None) -> Matrix:
     """The matrix that copies each group's value to its rows."""
     kept = groups != DROPPED
     parts = (
@@ -34,17 +31,16 @@ def membership(groups: np.ndarray) -> Matrix:
         groups[kept],
         np.append(0, kept.cumsum()).astype(np.int32),
     )
-    return sparse.csr_array(parts, shape=(len(groups), groups.max(initial=DROPPED) + 1))
+    size = groups.max(initial=DROPPED) + 1 if size is None else size
+    return sparse.csr_array(parts, shape=(len(groups), size))
 
 
 def coarsen(level: Table, ids: np.ndarray, halo_ids: np.ndarray, size: int) -> Table:
-    """The groups' edges ("S") and "excess". `ids` number the groups over all partitions."""
-    members, excess = level["restriction"], level["excess"]
+    """The groups' edges ("S"). `ids` number the groups over all partitions."""
+    members = membership(level["groups"]).T.tocsr()
     S = sparse.csr_array((members.shape[0], size), dtype=np.float32)
     for edges, targets in ((level["inner"], ids), (level["outer"], halo_ids)):
-        if (is_dropped := targets == DROPPED).any():
-            excess = excess + edges @ is_dropped.astype(np.float32)
-        if not is_dropped.all():
+        if not (is_dropped := targets == DROPPED).all():
             used, local = np.unique(targets, return_inverse=True)
             if is_dropped.any():
                 edges = select_entries(edges, ~is_dropped[edges.indices])
@@ -54,4 +50,4 @@ def coarsen(level: Table, ids: np.ndarray, halo_ids: np.ndarray, size: int) -> T
             merged.sort_indices()  # here, or one task might do it for all partitions
             merged = sparse.csr_array((merged.data, used[merged.indices], merged.indptr), S.shape)
             S = S + merged if S.nnz else merged
-    return {"S": S, "excess": members @ excess}
+    return {"S": S}

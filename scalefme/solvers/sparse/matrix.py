@@ -1,6 +1,6 @@
 """A symmetric matrix on the graph, cut into partitions."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 from scipy import sparse
@@ -104,6 +104,7 @@ class GraphMatrix:
     mean_degree: float  # the mean of the diagonal, or 1 if that is 0
     exchange: Exchange
     unnormalized: "GraphMatrix | None" = None
+    memo: dict = field(default_factory=dict)  # what solvers keep from one solve to the next
 
     @classmethod
     def partition(cls, matrix: Sharded, bounds: np.ndarray, laplacian: bool) -> "GraphMatrix":

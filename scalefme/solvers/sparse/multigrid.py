@@ -1,93 +1,50 @@
 """A multigrid V-cycle: about (M + diag(excess))^-1 for a Laplacian M, in float32.
 
 Each level makes a Gauss-Seidel sweep inside each partition, has a coarser level correct the result,
-and sweeps back. A worker's partitions merge as levels shrink, and the small levels are joined in
-one task. Each partitioned level costs two exchanges, and the last only one. The number of
+and sweeps back. Each partitioned level costs two exchanges, and the last only one. The number of
 iterations that this leaves to PCG hardly grows with the rows.
 """
 
-from collections.abc import Callable
-from dataclasses import dataclass, replace
-from itertools import groupby, pairwise
+from dataclasses import dataclass
+from itertools import pairwise
 from operator import or_
 
 import numpy as np
 
 from scalefme.engine import tables
-from scalefme.engine.execution import compute, gather, map_reduce
-from scalefme.engine.resources import Resources, even_bounds, setting, worker_count
+from scalefme.engine.execution import map_reduce
+from scalefme.engine.resources import Resources, worker_count
 from scalefme.engine.tables import Table
 from scalefme.engine.tasks import Blocks, Inline, Node, fuse_blocks, map_blocks
 from scalefme.kernels.aggregates import DROPPED
 from scalefme.kernels.csr import Edges, combine
-from scalefme.solvers.sparse.aggregation import coarsen, membership
+from scalefme.solvers.sparse.aggregation import membership
+from scalefme.solvers.sparse.coarsening import Level, finest, float32_scale, merged, number_groups
 from scalefme.solvers.sparse.halo import Exchange
 from scalefme.solvers.sparse.levels import (
     Hierarchy,
-    coarse_level,
+    coarse_excess,
     correct,
-    finest_level,
+    finest_excess,
     restrict,
+    shifted,
     sweep_down,
     sweep_up,
-    thinned,
+    whole_shifts,
 )
-from scalefme.solvers.sparse.matrix import GraphMatrix, split_partition
-
-# Every worker solves for a level of so few rows, which costs less than two more exchanges. Below
-# the first coarse level, a level is a small share of the work, and may be larger.
-_JOINED_ROWS, _DEEPER = 64_000, 6
-_MOST_PARTITION_ROWS = 130_000
+from scalefme.solvers.sparse.matrix import GraphMatrix
 
 
-def float32_scale(laplacian: GraphMatrix) -> float:
-    """What the matrix is divided by to fit float32. At 1, its weights may need no copy."""
-    return 1.0 if 1e-3 < laplacian.mean_degree < 1e3 else laplacian.mean_degree
-
-
-def _count_groups(level: Table) -> int:
-    return level["restriction"].shape[0]
-
-
-def _count_edges(*levels: Table) -> int:
-    return sum(level["inner"].nnz + level["outer"].nnz for level in levels)
-
-
-def _number_groups(level: Table, first: int) -> np.ndarray:
-    return np.where(level["groups"] == DROPPED, DROPPED, level["groups"] + np.int32(first))
+def _count_members(shift: Table) -> int:
+    return shift["restriction"].nnz
 
 
 def _stack(*blocks: np.ndarray) -> np.ndarray:
     return tables.stack(blocks)
 
 
-def _join(*blocks: Table) -> Table:
-    return tables.concatenate(blocks)
-
-
-def _merged(join: Callable, blocks: Blocks, cuts: np.ndarray) -> Blocks:
-    items = blocks.detached().items
-    return Blocks(Inline(join, *items[first:last]) for first, last in pairwise(cuts))
-
-
 def _cut_out(block: np.ndarray, start: int, stop: int) -> np.ndarray:
     return block[start:stop]
-
-
-def _merging_cuts(levels: Blocks, firsts: np.ndarray, resources: Resources) -> np.ndarray:
-    """The first partition of each coarse partition. None spans two workers."""
-    n_workers, cuts = worker_count(), [0]
-    for _, own in groupby(levels, lambda level: level.site(n_workers)):
-        first, count = cuts[-1], len(list(own))
-        fitting = -(-(firsts[first + count] - firsts[first]) // _MOST_PARTITION_ROWS)
-        cuts += (
-            first + even_bounds(count, max(fitting, resources.threads // n_workers))[1:]
-        ).tolist()
-    return np.array(cuts)
-
-
-def _joined_hierarchy(*rows: Table) -> Hierarchy:
-    return Hierarchy.of(coarse_level(split_partition(tables.concatenate(rows), 0, True)), True)
 
 
 def _links(level: Table, halo_ids: np.ndarray) -> Table:
@@ -122,7 +79,7 @@ def _corrected_halo(links: Table, halo: np.ndarray, correction: np.ndarray) -> n
 class _Whole:
     """All levels in one task."""
 
-    hierarchy: Node
+    hierarchy: Inline
 
     def cycle(self, rhs: Blocks) -> Blocks:
         return fuse_blocks(Hierarchy.cycle, self.hierarchy, rhs)
@@ -132,16 +89,11 @@ class _Whole:
 class _Partitioned:
     levels: Blocks
     exchange: Exchange
-    firsts: np.ndarray  # each partition's first group
 
     def cycle(self, rhs: Blocks) -> Blocks:
         swept = map_blocks(sweep_down, self.levels, rhs)
         x, halo = self._corrected(swept[1], self.exchange.halo(swept[1]))
         return fuse_blocks(sweep_up, self.levels, swept[0], x, halo)
-
-    def coarse_edges(self) -> int:
-        """How many the levels below this one hold."""
-        return 0
 
     def _corrected(self, x: Blocks, halo: Blocks) -> tuple[Blocks, Blocks]:
         return x, halo  # for a level whose rows are all dropped
@@ -151,11 +103,9 @@ class _Partitioned:
 class _AboveJoined(_Partitioned):
     """One task finds the whole correction, by which a worker also corrects its halo."""
 
+    firsts: np.ndarray  # each partition's first group
     links: Blocks
-    joined: Node
-
-    def coarse_edges(self) -> int:
-        return _count_edges(*compute(self.joined)[0].levels)
+    joined: Inline
 
     def _corrected(self, x: Blocks, halo: Blocks) -> tuple[Blocks, Blocks]:
         shares = map_blocks(_residual_shares, self.levels, self.links, x)
@@ -172,15 +122,13 @@ class _AboveJoined(_Partitioned):
 
 @dataclass(frozen=True, eq=False)
 class _AbovePartitioned(_Partitioned):
+    firsts: np.ndarray
     coarse: _Partitioned
     cuts: np.ndarray  # the first partition of each coarse partition
 
-    def coarse_edges(self) -> int:
-        return map_reduce(_count_edges, self.coarse.levels) + self.coarse.coarse_edges()
-
     def _corrected(self, x: Blocks, halo: Blocks) -> tuple[Blocks, Blocks]:
         residual = fuse_blocks(restrict, self.levels, x, halo)
-        solved = self.coarse.cycle(_merged(_stack, residual, self.cuts)).detached()
+        solved = self.coarse.cycle(merged(_stack, residual, self.cuts)).detached()
         own = Blocks(
             Inline(_cut_out, block, *(self.firsts[index : index + 2] - self.firsts[first]))
             for block, (first, last) in zip(solved, pairwise(self.cuts), strict=True)
@@ -190,33 +138,23 @@ class _AbovePartitioned(_Partitioned):
         return x, self.exchange.halo(x)
 
 
-def _partitioned(
-    full: Blocks, held: Blocks, exchange: Exchange, resources: Resources, depth: int
-) -> _Partitioned:
-    """The levels from here down. `full` has all edges, which only the next level needs."""
-    firsts = np.cumsum([0, *gather(_count_groups, held)])
-    if (size := int(firsts[-1])) == 0:
-        return _Partitioned(held, exchange, firsts)
-    ids = map_blocks(_number_groups, held, Blocks(firsts[:-1].tolist()))
-    halo_ids = exchange.halo(ids).detached()
-    rows = map_blocks(coarsen, full, ids, halo_ids, size)
-    if size <= setting("coarse-rows", _JOINED_ROWS) * (1 if depth == 1 else _DEEPER):
-        links = map_blocks(_links, held, halo_ids).cached()
-        joined = Node(_joined_hierarchy, *rows).cached()
-        compute(keep=[joined, *links])
-        return _AboveJoined(held, exchange, firsts, links, joined)
-    cuts = _merging_cuts(held, firsts, resources)
-    starts = Blocks(firsts[cuts[:-1]].tolist())
-    parts = fuse_blocks(split_partition, _merged(_join, rows, cuts), starts, True)
-    coarse_full = map_blocks(coarse_level, parts).cached()
-    coarse_exchange = Exchange.plan(coarse_full, firsts[cuts])
-    full.release(for_good=True)
-    halo_inverse = coarse_exchange.halo(coarse_full["inverse"])
-    coarse_held = map_blocks(thinned, coarse_full, halo_inverse).cached()
-    coarse_exchange = replace(coarse_exchange, parts=coarse_held)
-    coarse = _partitioned(coarse_full, coarse_held, coarse_exchange, resources, depth + 1)
-    coarse_full.release(for_good=True)
-    return _AbovePartitioned(held, exchange, firsts, coarse, cuts)
+def _hierarchy(levels: Node, excess: Inline) -> Inline:
+    return Inline(Hierarchy.of, levels, Node(whole_shifts, levels, excess).cached())
+
+
+def _partitioned(level: Level, excess: Blocks, is_finest: bool = False) -> _Partitioned:
+    """The cycle from this level down."""
+    shifts = map_blocks(shifted, level.parts, excess).cached()
+    levels, exchange = fuse_blocks(or_, level.parts, shifts), level.exchange
+    if (is_finest and not map_reduce(_count_members, shifts)) or (step := level.step) is None:
+        return _Partitioned(levels, exchange)
+    excess = merged(_stack, fuse_blocks(coarse_excess, level.parts, excess), step.cuts)
+    if isinstance(step.coarse, Level):
+        coarse = _partitioned(step.coarse, excess.detached())
+        return _AbovePartitioned(levels, exchange, step.firsts, coarse, step.cuts)
+    ids = map_blocks(number_groups, shifts, Blocks(step.firsts[:-1].tolist()))
+    links = map_blocks(_links, level.parts, exchange.halo(ids)).cached()
+    return _AboveJoined(levels, exchange, step.firsts, links, _hierarchy(step.coarse, *excess))
 
 
 def multigrid(
@@ -226,9 +164,8 @@ def multigrid(
 
     Its `cycle` takes float32, and is a fused computation.
     """
-    extras = fuse_blocks(finest_level, laplacian.parts, excess, float32_scale(laplacian))
-    if len(extras) == 1:
-        return _Whole(Node(Hierarchy.of, *fuse_blocks(or_, laplacian.parts, extras)).cached())
-    # Joined only inside tasks. Dask would count shared arrays twice, and spill them as copies.
-    levels = fuse_blocks(or_, laplacian.parts, extras.detached().cached())
-    return _partitioned(levels, levels, laplacian.exchange, resources, 1)
+    level = finest(laplacian, resources)
+    excess = fuse_blocks(finest_excess, level.parts, excess, float32_scale(laplacian))
+    if len(excess) == 1:
+        return _Whole(_hierarchy(level.whole, *excess))
+    return _partitioned(level, excess, is_finest=True)
