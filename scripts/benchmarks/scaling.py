@@ -121,7 +121,7 @@ def count_traffic(model, n_workers, *data, **options):
     return totals
 
 
-def one_relay_each(demands):
+def one_relay_each(demands, _):
     """So that a worker gets just the halo rows that it needs."""
     return {int(worker): at for at, worker in enumerate(np.flatnonzero(demands))}
 

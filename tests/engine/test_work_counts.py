@@ -115,7 +115,6 @@ def test_an_iteration_is_a_few_tasks_a_worker(
     configure(
         workers=workers, partitions=partitions, coarse_rows=1400, iterations_at_once=1
     )  # for two partitioned levels
-    configure(relay_rows=10**9)  # one packet a worker: each further one buys bytes with a task
     assert 0 < tasks_of_an_iteration(monkeypatch, model, *data) <= most * workers
 
 

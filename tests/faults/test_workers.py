@@ -112,21 +112,16 @@ def test_a_killed_worker_changes_nothing(watched, monkeypatch, tmp_path, method,
         while watcher.killed and len(set(client.nthreads()) - set(watcher.killed)) < 2:
             client.wait_for_workers(2)
 
-    def note(self, name):
-        steps.append(name)
-        if name == "results" and not solved:  # later solver steps only repeat lost work
-            solved.extend(watcher.steps)
-        return begin(self, name)
-
-    solved = []
-    monkeypatch.setattr(progress.Progress, "step", note)
+    monkeypatch.setattr(
+        progress.Progress, "step", lambda self, name: steps.append(name) or begin(self, name)
+    )
     at_each_iteration(monkeypatch, wait_for_its_successor)
     watcher.fatal, watcher.skip = lambda name: (steps[-1], name) == (step, task), skip
     MODELS[method]().fit(data).save(tmp_path / "result.zarr")
     assert watcher.killed
     wait_for_its_successor(None)
     assert_close(load(tmp_path / "result.zarr").embedding_, UNDISTURBED[method])
-    assert_even(solved, 2)
+    assert_even(watcher.steps, 2)
 
 
 @pytest.mark.parametrize(

@@ -59,6 +59,32 @@ def test_a_cycle_is_symmetric_and_close_to_the_inverse(configure, count, shift, 
     assert 0.05 < values.min() < values.max() < 2
 
 
+@pytest.mark.parametrize("count", [1, 3])
+@pytest.mark.parametrize("coarse_rows", [10, 1000])
+def test_solves_share_the_levels_whichever_rows_they_hold(
+    configure, monkeypatch, count, coarse_rows
+):
+    configure(coarse_rows=coarse_rows)
+    X = sheet(700)
+    S = knn_graph(X[np.argsort(X[:, 0])]).to_scipy()
+    matrix, cuts = partitioned(S, count)
+    for seed, share in enumerate([0.01, 0.3, 0.9]):
+        free = np.random.default_rng(seed).random(700) > share
+        excess = Blocks(np.split(np.where(free, 0, np.inf), cuts))
+        units = Blocks(np.split(np.eye(700, dtype=np.float32)[:, free], cuts))
+        inverse = joined(multigrid(matrix, excess, Resources(4, 1e9)).cycle(units))
+        assert not inverse[~free].any()
+        assert_close(inverse[free], inverse[free].T, 1e-4)
+        values = np.linalg.eigvals(inverse[free] @ oracles.laplacian(S)[np.ix_(free, free)]).real
+        assert 0.05 < values.min() < values.max() < 2
+        monkeypatch.setattr("scalefme.solvers.sparse.levels.find_groups", None)
+
+
+def test_the_levels_are_not_kept_where_memory_is_short():
+    matrix, _ = partitioned(knn_graph(sheet(700)).to_scipy(), 2)
+    assert finest(matrix, Resources(2, 1e6)) is not finest(matrix, Resources(2, 1e6))
+
+
 def test_coarse_levels_hold_fewer_edges_than_the_graph_and_none_twice(configure):
     """Dask adds up what each kept result holds, and spills by that sum."""
     configure(coarse_rows=500)

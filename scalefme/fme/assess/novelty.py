@@ -13,8 +13,8 @@ from scalefme.core.layout import PlacedLabels
 from scalefme.data.labels import UNLABELLED
 from scalefme.data.statistics import random_keys
 from scalefme.engine.execution import gather
-from scalefme.engine.job import Job
-from scalefme.engine.tables import Table, concatenate, take
+from scalefme.engine.job import Job, materialize
+from scalefme.engine.tables import Table, concatenate, named, take
 from scalefme.engine.tasks import Blocks, fuse_blocks, map_blocks
 from scalefme.fme.blockwise import map_once, walk
 from scalefme.fme.predictors.novelty import (
@@ -61,7 +61,9 @@ def _reach(job: Job, problem: ClassificationProblem, labels: PlacedLabels) -> Bl
     U = fuse_blocks(label_weights, labels.codes, constants.NOVELTY_LABEL_WEIGHT * degree)
     system = GraphOperator(problem.laplacian, fuse_blocks(np.add, U, leak), job.resources)
     rhs, weights = fuse_blocks(np.reshape, U, (-1, 1)), fuse_blocks(residual_weights, U, degree)
-    return pcg(system, rhs, tol=_TOL, max_iter=_MOST_ITERATIONS, weights=weights).x
+    reach = pcg(system, rhs, tol=_TOL, max_iter=_MOST_ITERATIONS, weights=weights).x
+    # Stored, or the loss of a worker would repeat the solve.
+    return materialize(job.scratch, fuse_blocks(named, "x", reach)).blocks["x"]
 
 
 def _with_reach(measures: np.ndarray, reach: np.ndarray) -> np.ndarray:

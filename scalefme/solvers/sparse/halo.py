@@ -67,14 +67,16 @@ def _demands(site_bounds: np.ndarray, *parts: Table) -> np.ndarray:
     return np.diff(np.searchsorted(_union(*(part["halo"] for part in parts)), site_bounds))
 
 
-def _audiences(demands: np.ndarray) -> dict[int, int]:
-    """For each worker that needs rows of this one, the number of the relay that it reads."""
+def _audiences(demands: np.ndarray, n_rows: int) -> dict[int, int]:
+    """For each worker that needs some of this one's rows, the number of the relay that it reads."""
     receivers = np.flatnonzero(demands)[np.argsort(demands[demands > 0], kind="stable")]
     spare = max(demands.sum(), setting("relay-rows", _FREE_ROWS))
     cuts, totals = np.arange(len(receivers) + 1), np.append(0, demands[receivers].cumsum())
     while len(cuts) > 2:
         members, rows = np.diff(cuts), np.diff(totals[cuts])
-        wasted = members[:-1] * rows[1:] + members[1:] * rows[:-1]  # at most, by joining two
+        sent = members * np.minimum(rows, n_rows)  # at most
+        joined = (members[:-1] + members[1:]) * np.minimum(rows[:-1] + rows[1:], n_rows)
+        wasted = joined - sent[:-1] - sent[1:]
         if (spare := spare - wasted.min()) < 0:
             break
         cuts = np.delete(cuts, wasted.argmin() + 1)
@@ -92,7 +94,7 @@ def _survey(parts: Blocks, bounds: np.ndarray) -> tuple[list[list[int]], list[di
     demands = np.zeros((n_workers, n_workers), np.int64)
     demands[busy] = found[len(parts) :]
     np.fill_diagonal(demands, 0)
-    return found[: len(parts)], list(map(_audiences, demands.T))
+    return found[: len(parts)], list(map(_audiences, demands.T, np.diff(bounds[firsts])))
 
 
 class _Route(NamedTuple):
