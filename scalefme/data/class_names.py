@@ -61,9 +61,9 @@ def _refuse_several_labels(names: Collection[str], where: str) -> None:
     sets = dict[frozenset, str]()
     for name in names:
         is_list = bool(re.fullmatch(r"""\[.*(,|['"] ['"]).*\]|\{.*:.*\}""", name))
-        parts = [class_key(part) for part in re.split("[#;|,/+&]", name) if part.strip()]
+        parts = [class_key(part) for part in re.split("[#;|,/+&\n]", name) if part.strip()]
         known = [part in keys for part in parts]
-        are_joined = all(known) or (any(known) and re.search("[#;|]", name))
+        are_joined = all(known) or (any(known) and re.search("[#;|\n]", name))
         is_reordered = sets.setdefault(frozenset(parts), name) != name
         if is_list or (len(parts) > 1 and (are_joined or is_reordered)):
             raise InputError(

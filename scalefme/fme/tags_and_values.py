@@ -24,6 +24,7 @@ from scalefme.data.targets.tags import tag_answers, tag_text
 from scalefme.data.targets.values import typical_size
 from scalefme.engine.job import Job, cleaning_up_later
 from scalefme.errors import InputError
+from scalefme.fme.assess.watching import warn_of_novel_rows
 from scalefme.fme.base import ManifoldEstimator
 from scalefme.fme.fit import Given, fit_rows
 from scalefme.fme.options import ClassPrior
@@ -68,7 +69,9 @@ class _TargetEstimator(Audited, ManifoldEstimator):
         return as_array(self._apply(self._open_new(X), self._model.read_out)[name])
 
     def _predictions(self, X: Data, with_probabilities: bool = False) -> Results:
-        return self._apply(self._open_new(X), self._model.answer)
+        results = self._apply(self._open_new(X), self._model.answer)
+        warn_of_novel_rows(results, self._model.novelty)
+        return results
 
     def _scored(self, X: Data, y: Data, name: str) -> tuple[np.ndarray, np.ndarray]:
         """The given answers, and the predicted ones."""

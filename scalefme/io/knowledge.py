@@ -15,6 +15,7 @@ from scalefme.engine.job import Job
 from scalefme.errors import InputError
 from scalefme.io.opening import open_labels
 from scalefme.io.readers.formats import TABLE_FORMATS, format_of
+from scalefme.schema.texts import folded
 
 MOST_SOURCES = 100
 
@@ -52,13 +53,26 @@ def _in_file(path: str, source: DataSource) -> Iterator[tuple[str, Any]]:
         yield name if len(columns) == 1 else f"{name}: {column}", own
 
 
+def _in_frame(frame: Any, source: DataSource) -> Iterator[tuple[str, Any]]:
+    """Matched by its column of ids, as a file is, or else by its index."""
+    wanted = {folded(source.origin.get("ids", "id")), "id"}
+    key = next((name for name in frame if folded(str(name)) in wanted), None)
+    if key is not None and (is_repeated := frame[key].duplicated()).any():
+        raise InputError(f"hints has the id {frame[key][is_repeated].tolist()[0]!r} twice.")
+    for name, own in frame.items():
+        if key is None:
+            yield str(name), own
+        elif name != key:
+            yield str(name), dict(zip(frame[key].tolist(), own.tolist(), strict=True))
+
+
 def _columns(hints: Any, source: DataSource, n_rows: int) -> Iterator[tuple[str, Any]]:
     """Each source's name, and its hints in any form that labels may have."""
     if is_path(hints):
         yield from _in_file(str(hints), source)
-    elif is_instance(hints, "pandas", "DataFrame") or (
-        isinstance(hints, Mapping) and hints and all(map(_is_column, hints.values()))
-    ):
+    elif is_instance(hints, "pandas", "DataFrame"):
+        yield from _in_frame(hints, source)
+    elif isinstance(hints, Mapping) and hints and all(map(_is_column, hints.values())):
         yield from ((str(name), own) for name, own in hints.items())
     elif isinstance(hints, list | tuple) and len(hints) != n_rows and all(map(is_path, hints)):
         if len(hints) > MOST_SOURCES or not all("." in str(path) for path in hints):

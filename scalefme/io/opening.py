@@ -80,24 +80,44 @@ def label_table(job: Job, y: object) -> Sharded:
     return table_of_array(job, open_label_array(y) if is_path(y) or is_zarr(y) else y)
 
 
+def _named_by(index: Any, source: DataSource, is_plain: bool) -> list[tuple]:
+    """What `index` may name, the ids or a frame's index, each beside `index` in its own form."""
+    import pandas as pd
+
+    choices = []
+    if source.ids is not None and not is_plain and (source.index is None or "ids" in source.origin):
+        ids, texts = pd.Index(source.ids.read().astype(str)), index.map(str)
+        is_exact = texts.isin(ids).all()
+        choices.append((ids, texts) if is_exact else (ids.map(id_key), texts.map(id_key)))
+    if source.index is not None and not (choices and index.name == source.origin["ids"]):
+        choices.append((source.index, index))
+    return choices
+
+
 def by_index(y: Any, source: DataSource, n_rows: int) -> object:
     """A pandas Series, in the rows' order if its index names them."""
     import pandas as pd
 
-    is_plain = y.index.equals(pd.RangeIndex(len(y)))
     if source.index is not None and source.index.equals(y.index):
         return y
-    if source.ids is not None and not is_plain and (source.index is None or "ids" in source.origin):
-        rows = pd.Index(source.ids.read().astype(str))
-        names = y.index.map(str)
-        if not names.isin(rows).all():
-            rows, names = rows.map(id_key), names.map(id_key)
-    elif source.index is not None:
-        rows = source.index
-        names = y.index
-    else:
+    choices = _named_by(y.index, source, is_plain := y.index.equals(pd.RangeIndex(len(y))))
+    matches = [(a, b) for a, b in choices if a.is_unique and b.is_unique and b.isin(a).all()]
+    if not matches:
+        for rows, names in choices if y.index.dtype.kind == "O" and len(y) == n_rows else ():
+            if (is_moved := names.isin(rows) & (names != rows)).any():
+                raise InputError(
+                    f"The index of y has {y.index[is_moved][0]!r} in another place than X has, "
+                    "but the two cannot be matched: they differ, or one repeats an entry. To "
+                    "match by position, pass y.to_numpy()."
+                )
         return y
-    if not (rows.is_unique and names.is_unique and names.isin(rows).all()) or names.equals(rows):
+    if len({rows.get_indexer(names).tobytes() for rows, names in matches}) > 1:
+        raise InputError(
+            f"The index of y may mean the index of X, or its column {source.origin['ids']!r}. "
+            "For the first, pass y.reindex(X.index), and for the second, y.to_dict()."
+        )
+    rows, names = matches[0]
+    if names.equals(rows):
         return y
     if is_plain and len(y) < n_rows:
         return y

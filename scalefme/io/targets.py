@@ -42,6 +42,7 @@ class _Cells(NamedTuple):
     names: list | None  # of those
     notation: tuple
     where: str  # the file, if they come from one
+    unit: str  # of numbers that have been read already
 
 
 def _in_file(path: str, source: DataSource, has_tags: bool) -> tuple[Any, list | None, str]:
@@ -60,33 +61,34 @@ def _in_file(path: str, source: DataSource, has_tags: bool) -> tuple[Any, list |
     return {name: [column.get(name) for column in columns] for name in ids}, names, ","
 
 
-def _in_files(paths: tuple, source: DataSource, has_tags: bool) -> tuple[Any, list | None, str]:
-    """A later file corrects an earlier."""
-    found = [_in_file(str(path), source, has_tags) for path in paths]
-    if len(found) == 1:
-        return found[0]
-    merged: dict = {}
-    for path, (own, names, sep) in zip(paths, found, strict=True):
+def _tags_in(cells: np.ndarray, names: list | None) -> list:
+    if names and len(cells):
+        flags = tags.flags_of(cells, 0, names)
+        Y = tags.tags_of_flags({"y": flags}, bool((flags == 0).any()), len(names))["Y"]
+        return tags.tag_answers(Y, np.array(names))
+    separator = tags.first_separator(tags.separators_in(cells))
+    parsed = (tags.read_cell(cell, separator) for cell in cells)
+    return [cell and (list(cell.flags) if cell.is_whole else cell.flags) for cell in parsed]
+
+
+def _in_files(paths: tuple, source: DataSource, has_tags: bool) -> tuple[dict, str]:
+    """The answers by id, and the unit of numbers. A later file corrects an earlier."""
+    ids, files, read, unit = list[str](), [], list[Any](), ""
+    for path in map(str, paths):
+        own, names, sep = _in_file(path, source, has_tags)
         if not isinstance(own, dict):
             raise InputError(f"{path} has no ids, so it cannot be one of several label files.")
-        # Each file has its own marks, so each is read alone.
-        cells, read = np.array(list(own.values()), object), list[Any]()
-        with naming(str(path)):
-            if names and own:
-                flags = tags.flags_of(cells, 0, names)
-                Y = tags.tags_of_flags({"y": flags}, bool((flags == 0).any()), len(names))["Y"]
-                read = tags.tag_answers(Y, np.array(names))
-            elif has_tags:
-                separator = tags.first_separator(tags.separators_in(cells))
-                parsed = (tags.read_cell(cell, separator) for cell in cells)
-                read = [c and (list(c.flags) if c.is_whole else c.flags) for c in parsed]
-            elif own:
-                written = values.number_format(
-                    list(cells), source.choices.get("decimal"), None, sep
-                )
-                read = values.read_numbers(cells, written).tolist()
-        merged |= zip(own, read, strict=True)
-    return merged, None, ","
+        ids.extend(own)
+        cells = np.array(list(own.values()), object)
+        if has_tags:  # each file has its own marks, so each is read alone
+            with naming(path):
+                read += _tags_in(cells, names)
+        elif own:
+            files.append((path, cells, sep))
+    if files:
+        numbers, unit = values.in_one_unit(files, source.choices.get("decimal"))
+        read = np.concatenate(numbers).tolist()
+    return dict(zip(ids, read, strict=True)), unit
 
 
 def _by_frame_index(y: Any, source: DataSource, n_rows: int) -> np.ndarray:
@@ -103,16 +105,18 @@ def _open_cells(
 ) -> _Cells:
     names: list | None = None
     notation: tuple = None, ","
-    where = ""
+    where = unit = ""
     if y is None:
         y, names = source.answers or source.y, list(source.raw.tags) or None
         notation, where = tuple(source.raw.notation), source.path
         if y is None and is_needed:
             raise missing_labels(source)
         y = {} if y is None else y
-    elif is_path(y) or isinstance(y, LabelFiles):
+    elif isinstance(y, LabelFiles) and len(y.paths) > 1:
         where = str(y)
-        y, names, sep = _in_files(getattr(y, "paths", (y,)), source, has_tags)
+        y, unit = _in_files(y.paths, source, has_tags)
+    elif is_path(y) or isinstance(y, LabelFiles):
+        y, names, sep = _in_file(where := str(y), source, has_tags)
         notation = None, sep
     elif is_zarr(y):
         y = open_label_array(y, as_typed=True)
@@ -138,7 +142,7 @@ def _open_cells(
         table = cells_of_array(job, cells := y)
     check_alignment(y, len(table), source, n_rows, where or "y")
     width = cells.shape[1] if len(cells.shape) > 1 else None
-    return _Cells(job.readable_by_workers(table), width, names, notation, where)
+    return _Cells(job.readable_by_workers(table), width, names, notation, where, unit)
 
 
 def _typed(names: list[str]) -> np.ndarray:
@@ -259,7 +263,7 @@ def open_values(job: Job, y: Any, source: DataSource, n_rows: int, least: int) -
         sample = values.sample_cells(cells.table, source.unlabelled)
         written = values.number_format(sample, source.choices.get("decimal"), *cells.notation)
         table = values.values_of(cells.table, written, source.unlabelled)
-        labels = labels_of_targets(job, table, np.array([written.unit]))
+        labels = labels_of_targets(job, table, np.array([written.unit or cells.unit]))
         if labels.counts.sum() == n_rows and "exact_labels" not in source.choices:
             _refuse_placeholders(targets_of(labels).sample)
         return _check_count(labels, least, "a number")

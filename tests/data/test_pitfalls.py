@@ -85,6 +85,19 @@ def test_labels_are_matched_by_their_index():
         FME().fit(FRAME.set_axis(np.arange(120)[::-1]), pd.Series(y))
 
 
+def test_an_index_is_not_mistaken_beside_a_column_of_ids():
+    labels, named = pd.Series(y), FRAME.assign(id=[f"r{row}" for row in range(120)])
+    assert_right(FME().fit(named, labels[labels >= 0]))
+    with pytest.raises(ValueError, match="index of y is in another order"):
+        FME().fit(named, labels.sample(frac=1, random_state=0))
+    with pytest.raises(ValueError, match="has 'r118' in another place"):
+        FME().fit(named, labels.set_axis([*named["id"][:-1], "other"])[::-1])
+    counted, some = FRAME.assign(id=np.arange(120)[::-1]), labels[labels >= 0][1:]
+    with pytest.raises(ValueError, match="may mean the index of X, or its column 'id'"):
+        FME().fit(counted, some)
+    assert_right(FME().fit(counted, labels.set_axis(counted["id"])[y >= 0]))
+
+
 def test_integer_categories_with_gaps_stay_integers():
     labels = pd.Series(y).where(y >= 0).astype("Int64").astype("category")
     cells = anndata.AnnData(X, pd.DataFrame({"label": labels}).rename(index=str))

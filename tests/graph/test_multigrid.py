@@ -80,6 +80,17 @@ def test_solves_share_the_levels_whichever_rows_they_hold(
         monkeypatch.setattr("scalefme.solvers.sparse.levels.find_groups", None)
 
 
+def test_a_graph_whose_edges_all_join_two_workers(configure):
+    configure(coarse_rows=10, workers=2)
+    B = sparse.random_array((200, 200), density=0.03, rng=0)
+    S = sparse.block_array([[None, B], [B.T, None]], format="csr")
+    matrix, cuts = partitioned(S, 2)
+    levels = multigrid(matrix, Blocks(np.split(np.full(400, 0.01), cuts)), Resources(2, 1e9))
+    inverse = joined(levels.cycle(Blocks(np.split(np.eye(400, dtype=np.float32), cuts))))
+    values = np.linalg.eigvals(inverse @ (oracles.laplacian(S) + 0.01 * np.eye(400))).real
+    assert 0 < values.min() < values.max() < 2
+
+
 def test_the_levels_are_not_kept_where_memory_is_short():
     matrix, _ = partitioned(knn_graph(sheet(700)).to_scipy(), 2)
     assert finest(matrix, Resources(2, 1e6)) is not finest(matrix, Resources(2, 1e6))

@@ -149,3 +149,29 @@ def test_files_of_classes_and_hints_as_people_write_them():
     guesses = {"model": NAMES[truth], "confidence": np.linspace(0.8, 0.9, 800).round(2)}
     pd.DataFrame(guesses).rename_axis("id").to_csv("h.csv")
     assert FME().fit(X, hints="h.csv").classes_.tolist() == NAMES.tolist()
+
+
+def test_a_frame_of_hints_is_matched_by_its_ids():
+    rows = pd.DataFrame(X).add_prefix("x").assign(ID=[f"r{row}" for row in range(800)])
+    hints = pd.DataFrame({"ID": rows["ID"], "rules": noisy(0.9)})
+    expected = FME().fit(rows, y, hints=hints[["rules"]])
+    model = FME().fit(rows, y, hints=hints.sample(frac=1, random_state=0, ignore_index=True))
+    assert model.hints_ == expected.hints_ and list(model.hints_) == ["rules"]
+    with pytest.raises(InputError, match="hints has the id 'r0' twice"):
+        FME().fit(rows, y, hints=hints.iloc[[0, 1, 0]])
+
+
+def test_a_tab_parts_a_name_from_its_description(tmp_path):
+    (path := tmp_path / "classes.txt").write_text("first\tan apple\nsecond, third\ta brick\n")
+    described = {"first": "an apple", "second, third": "a brick"}
+    model, expected = (FME(encoder=Words()).fit(X, classes=own) for own in (path, described))
+    assert model.labels_.tolist() == expected.labels_.tolist()
+
+
+def test_an_export_as_zarr_is_refused_as_labels(command):
+    pd.DataFrame(X).add_prefix("x").assign(label=WORDS).to_csv("rows.csv", index=False)
+    command("fit fme rows.csv -o m.zarr")
+    command("export m.zarr -o answers.zarr")
+    assert not command("report m.zarr -o report.html --quiet").out
+    said = command("fit fme rows.csv --labels answers.zarr -o n.zarr", 2).err
+    assert "Export them as a table" in said

@@ -36,7 +36,7 @@ def joined(mark):
 @pytest.mark.parametrize(
     "cells",
     [
-        *map(joined, [";", " | ", "#", ", "]),
+        *map(joined, [";", " | ", "#", ", ", "\r\n"]),
         [cell.upper() if at % 7 == 3 else cell for at, cell in enumerate(joined(";"))],
         [cell.replace(";", ",") if at % 2 else cell for at, cell in enumerate(joined(";"))],
         ["" if own is None else json.dumps(own) for own in LISTS],
@@ -215,3 +215,53 @@ def test_marks_that_may_mean_two_things_are_refused():
         FMERegressor().fit(Z, y)
     found = given_to(FMERegressor, open_dataset(Z, unlabelled="-1"), y)
     np.testing.assert_array_equal(found[:, 0], np.where(y < 0, np.nan, y))
+
+
+def fit_to_files(command, *contents, status=0):
+    frame(X).to_csv("rows.csv", index=False)
+    for at, cells in enumerate(contents):
+        pd.Series(cells, [2 * at, 2 * at + 1], name="label").to_csv(f"{at}.csv", index_label="id")
+    flags = " ".join(f"--labels {at}.csv" for at in range(len(contents)))
+    return command(f"fit regression rows.csv {flags} --mu 1 --gamma 1 -o m.zarr", status)
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "unit", "values"),
+    [
+        (["12.5 kg", "9 kg"], ["11200 g", "800 g"], "kg", [12.5, 9, 11.2, 0.8]),
+        (["2.385", "1.125"], ["3,50 €", "2 €"], "€", [2.385, 1.125, 3.5, 2]),
+        (["0.64", "0.5"], ["56%", "70%"], "%", [64, 50, 56, 70]),
+        (["56%", "70%"], ["64", "50"], "%", [56, 70, 64, 50]),
+        (["6:25", "0:30"], ["45 min", "2 h"], "s", [23100, 1800, 2700, 7200]),
+    ],
+)
+def test_several_files_of_numbers_get_one_unit(command, first, second, unit, values):
+    fit_to_files(command, first, second)
+    model = load("m.zarr")
+    assert model.unit_ == unit
+    np.testing.assert_allclose(np.asarray(as_array(model._per_row["given"]))[:4].ravel(), values)
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "message"),
+    [
+        (["5 €", "6 €"], ["$5", "$7"], "1.csv: y has '$5', which is not a finite number in '€'"),
+        (
+            ["12.5", "9"],
+            ["11200 g", "8000 g"],
+            "0.csv have no unit, and are far from those of 1.csv",
+        ),
+    ],
+)
+def test_files_whose_units_disagree_are_refused(command, first, second, message):
+    assert message in fit_to_files(command, first, second, status=2).err
+
+
+def test_predicting_numbers_warns_only_of_shifted_rows(command):
+    rows, known, _ = measured(600)
+    frame(rows[:300], label=known[:300]).to_csv("rows.csv", index=False)
+    command("fit regression rows.csv -o m.zarr")
+    for shift in (0, 4):
+        frame(rows[300:] + shift * np.eye(4)[0]).to_csv("new.csv", index=False)
+        said = command(f"predict m.zarr new.csv -o {shift}.csv").err
+        assert ("do not look like the fitted ones" in said) == bool(shift)

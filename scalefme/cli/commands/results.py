@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from scalefme.io.export.own_columns import OwnColumns
 
 _result = click.argument("model_path", metavar="RESULT")
+_quiet = click.option("--quiet", is_flag=True, help="Print nothing but errors, or the JSON.")
 
 
 def _fitted_columns(model: Any, answers: Answers, embedding: bool) -> dict:
@@ -69,7 +70,7 @@ def _own_columns(
 @click.option("--embedding", is_flag=True, help="Write the embedding beside the labels.")
 @click.option("--data", metavar="PATH", help="The fitted file, if it has moved since the fit.")
 @click.option("--check/--no-check", default=True, help="Whether to refuse rows that have changed.")
-@click.option("--quiet", is_flag=True, help="Print nothing but errors, or the JSON.")
+@_quiet
 @json_option
 def export(
     model_path: str,
@@ -103,8 +104,9 @@ def export(
 @_result
 @output_option
 @overwrite_option
+@_quiet
 @json_option
-def report(model_path: str, output: str, overwrite: bool, as_json: bool) -> None:
+def report(model_path: str, output: str, overwrite: bool, quiet: bool, as_json: bool) -> None:
     """Write one HTML page about a fit, with the rows to label next."""
     from scalefme.core.model_file import load_model
     from scalefme.report import write_html
@@ -113,4 +115,5 @@ def report(model_path: str, output: str, overwrite: bool, as_json: bool) -> None
         raise InputError(f"The output must end in .html; got {output}.")
     check_paths(None, output, overwrite, model_path)
     write_html(load_model(model_path), output, overwrite=overwrite)
-    show_summary({"message": f"Wrote {output}.", "output": output}, as_json)
+    if as_json or not quiet:
+        show_summary({"message": f"Wrote {output}.", "output": output}, as_json)

@@ -69,7 +69,7 @@ def read_cell(text: str, separator: str) -> Cell | None:
     if (parts := _structure(text)) is None:
         if is_blank(text) or means_no_label(text):
             return None
-        parts = _splitter(separator).split(text)
+        parts = [part for line in text.splitlines() for part in _splitter(separator).split(line)]
     if isinstance(parts, dict) and isinstance(parts.get("choices"), list):  # Label Studio's
         parts = parts["choices"]
     if not isinstance(parts, dict):

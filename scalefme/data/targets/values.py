@@ -5,25 +5,28 @@ from collections.abc import Collection, Iterable
 import numpy as np
 import pyarrow as pa
 
+from scalefme.data.messages import naming
 from scalefme.data.targets.cells import as_cell
 from scalefme.engine.execution import gather
 from scalefme.engine.shards import Mapped, Sharded
 from scalefme.engine.tables import Table
 from scalefme.errors import InputError
-from scalefme.schema.numbers import NumberFormat
+from scalefme.schema.numbers import NumberFormat, range_of_sizes
 from scalefme.schema.numerals import is_ambiguous
-from scalefme.schema.quantities import quantity_of
+from scalefme.schema.quantities import CLOCK, quantity_of
 from scalefme.schema.types import ColumnType
 
 _SAMPLED_CELLS = 1000
 _LARGEST = 1e100
+_OTHER_UNIT = 10  # times the size
 
 
 def number_format(
     cells: list[str], decimal: str | None, mark: str | None = None, sep: str = ",", unit: str = ""
 ) -> NumberFormat:
-    """`mark` and `sep` are those of the file's other columns."""
-    return NumberFormat.of(ColumnType("number", unit), cells, decimal, lambda: mark, sep, "y")
+    """`mark` and `sep` are those of the file's other columns. Times become seconds."""
+    found = NumberFormat.of(ColumnType("number", unit), cells, decimal, lambda: mark, sep, "y")
+    return found._replace(unit="s") if found.unit == CLOCK else found
 
 
 def read_numbers(cells: np.ndarray, written: NumberFormat, start: int | None = None) -> np.ndarray:
@@ -41,6 +44,34 @@ def read_numbers(cells: np.ndarray, written: NumberFormat, start: int | None = N
             "Correct it, or leave it blank."
         )
     return values
+
+
+def in_one_unit(
+    files: list[tuple[str, np.ndarray, str]], decimal: str | None
+) -> tuple[list[np.ndarray], str]:
+    """The numbers of each file's path, cells and separator, in the first unit that any names."""
+    read = []
+    for path, cells, sep in files:
+        with naming(path):
+            own = number_format(list(cells), decimal, None, sep)
+            read.append((read_numbers(cells, own), own))
+    if (first := next((at for at, (_, own) in enumerate(read) if own.unit), None)) is None:
+        return [numbers for numbers, _ in read], ""
+    unit, (low, high) = read[first][1].unit, range_of_sizes(read[first][0])
+    column, converted = ColumnType("number", unit, low, high), []
+    for (path, cells, sep), (_, own) in zip(files, read, strict=True):
+        with naming(path):
+            mark = own.notation.decimal  # which another file's unit must not change
+            written = NumberFormat.of(column, list(cells), mark, lambda: None, sep, "y")
+            converted.append(read_numbers(cells, written))
+        least, most = range_of_sizes(converted[-1])
+        is_apart = most * _OTHER_UNIT < low or least > _OTHER_UNIT * high
+        if is_apart and most and high and not own.unit:
+            raise InputError(
+                f"The numbers of {path} have no unit, and are far from those of {files[first][0]}, "
+                f"which are in {unit!r}. Write the unit beside them, or use one for both files."
+            )
+    return converted, unit
 
 
 def _read_one(cell: str, decimal: str | None, unit: str) -> float:

@@ -7,11 +7,12 @@ from scipy.stats import chi2, norm
 
 from scalefme.data.aliases import Array
 from scalefme.data.columns import Column, Results, as_array, as_table
+from scalefme.engine.progress import warn
 from scalefme.engine.shards import side_by_side
 from scalefme.engine.shuffle import for_each_shard
 from scalefme.engine.tables import Table
 from scalefme.engine.tasks import add
-from scalefme.fme.predictors.novelty import FALSE_ALARMS
+from scalefme.fme.predictors.novelty import FALSE_ALARMS, Remoteness
 
 _SIGNIFICANCE = 1e-3
 _LEAST_NOVEL_SHARE, _LEAST_MOVED_SHARE = 2.5 * FALSE_ALARMS, 0.1
@@ -65,18 +66,32 @@ def _marks(table: Table, alarm: float, least: float) -> Table:
     return {"novel": novel, "accepted": ~novel & (table["confidence"] >= least)}
 
 
+def _too_novel(n_novel: int, n_new: int, n_fitted: int) -> list[str]:
+    noise = FALSE_ALARMS * (1 - FALSE_ALARMS) * (1 / n_new + 1 / n_fitted)
+    is_clear = (n_novel - 1) / n_new - FALSE_ALARMS > norm.isf(_SIGNIFICANCE) * np.sqrt(noise)
+    if not is_clear or n_novel / n_new <= _LEAST_NOVEL_SHARE:
+        return []
+    return [f"{n_novel / n_new:.0%} of them are novel, where {FALSE_ALARMS:.0%} would be usual"]
+
+
+def _count_novel(table: Table, start: int, alarm: float) -> int:
+    return int(np.sum(table["novelty"] > alarm))
+
+
+def warn_of_novel_rows(results: Results, novelty: Remoteness) -> None:
+    """For answers that are no single class, and so have no shares to compare."""
+    table = as_table(results["novelty"], "novelty")
+    n_novel = sum(for_each_shard(_count_novel, table, novelty.alarm))
+    if changes := _too_novel(n_novel, len(table), len(novelty.sample)):
+        warn(_account(changes, n_novel / len(table), None))
+
+
 def _changes(
     counts: np.ndarray, n_novel: int, fitted: np.ndarray, classes: np.ndarray
 ) -> list[str]:
     """Those that are both large, and beyond chance. `fitted` are the counts in a sample."""
     n_new, n_fitted = counts.sum(), fitted.sum()
-    noise, changes = 1 / n_new + 1 / n_fitted, []
-    excess = (n_novel - 1) / n_new - FALSE_ALARMS
-    is_clear = excess > norm.isf(_SIGNIFICANCE) * np.sqrt(FALSE_ALARMS * (1 - FALSE_ALARMS) * noise)
-    if is_clear and n_novel / n_new > _LEAST_NOVEL_SHARE:
-        changes.append(
-            f"{n_novel / n_new:.0%} of them are novel, where {FALSE_ALARMS:.0%} would be usual"
-        )
+    changes = _too_novel(n_novel, n_new, n_fitted)
     gaps, pooled = counts / n_new - fitted / n_fitted, (counts + fitted + 1) / (n_new + n_fitted)
     # The deviance, which a few rows in a rare class do not inflate as they would Pearson's sum.
     deviance = sum(

@@ -13,6 +13,7 @@ from scalefme.engine.job import Job
 from scalefme.engine.tables import Matrix, Table, dense, named
 from scalefme.engine.tasks import Blocks, fuse_blocks
 from scalefme.fme.predictors.models import EmbeddingModel
+from scalefme.fme.predictors.novelty import Remoteness
 from scalefme.fme.predictors.protocol import LinearPredictor, Predictor, Scorer
 from scalefme.fme.sources.forest import ForestPredictor
 from scalefme.fme.used_columns import UsedColumns
@@ -155,7 +156,7 @@ class TargetModel(EmbeddingModel):
     scores: Scorer
     spread: Predictor | None
     readout: Readout
-    novelty: Predictor
+    novelty: Remoteness
     suggested: np.ndarray  # for each of `label_issues_`, its row of Y as the others would have it
     columns: UsedColumns | None
 

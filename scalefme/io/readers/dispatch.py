@@ -203,6 +203,10 @@ def open_label_array(path: Any, as_typed: bool = False) -> Column:
         return npy_column(str(path), "y")
     node = open_store(path) if kind == "zarr" else path
     if kind == "zarr" and not hasattr(node, "shape"):
+        if "X" not in node and "novelty" in node:
+            raise InputError(
+                f"{path} holds a fit's answers. Export them as a table, and pass that."
+            )
         node = node.get("answers" if as_typed and "answers" in node else "y")
     labels = stored_column(node, "y") if hasattr(node, "shape") else None
     if labels is None:

@@ -33,6 +33,7 @@ from scalefme.solvers.sparse.matrix import GraphMatrix, split_partition
 # the first coarse level, a level is a small share of the work, and may be larger.
 _JOINED_ROWS, _DEEPER = 64_000, 6
 _MOST_PARTITION_ROWS = 130_000
+_LEAST_SHRINKAGE = 0.95
 
 
 def float32_scale(laplacian: GraphMatrix) -> float:
@@ -86,6 +87,7 @@ class Step:
 @dataclass(frozen=True, eq=False)
 class Level:
     parts: Blocks
+    n_rows: int
     exchange: Exchange
     resources: Resources
     full: Blocks | None = None  # a coarse level with all its edges, which only the next one needs
@@ -97,14 +99,18 @@ class Level:
 
     @cached_property
     def step(self) -> Step | None:
-        """Made at its first use, with all the steps below it. None if no row has an edge."""
+        """Made at its first use, with all the steps below it. None if no rows can merge."""
         full = self.full or self.parts
         firsts = np.cumsum([0, *gather(count_groups, self.parts)])
-        if (size := int(firsts[-1])) == 0:
+        size = int(firsts[-1])
+        is_small = size <= setting("coarse-rows", _JOINED_ROWS) * (_DEEPER if self.full else 1)
+        # Groups stay inside partitions, so rows whose edges all lead to other workers never merge.
+        is_stuck = self.full and not is_small and size > _LEAST_SHRINKAGE * self.n_rows
+        if size == 0 or is_stuck:
             return None
         ids = map_blocks(number_groups, self.parts, Blocks(firsts[:-1].tolist()))
         rows = map_blocks(coarsen, full, ids, self.exchange.halo(ids), size)
-        if size <= setting("coarse-rows", _JOINED_ROWS) * (_DEEPER if self.full else 1):
+        if is_small:
             joined = Node(_joined_levels, *rows).cached()
             compute(keep=[joined])
             return Step(firsts, joined, np.array([0, len(rows)]))
@@ -113,9 +119,10 @@ class Level:
         parts = fuse_blocks(split_partition, merged(_join, rows, cuts), starts, True)
         coarse_full = map_blocks(coarse_level, parts).cached()
         exchange = Exchange.plan(coarse_full, firsts[cuts])
-        full.release(for_good=True)
+        if self.full:
+            self.full.release(for_good=True)
         held = map_blocks(thinned, coarse_full, exchange.halo(coarse_full["diagonal"])).cached()
-        coarse = Level(held, replace(exchange, parts=held), self.resources, coarse_full)
+        coarse = Level(held, size, replace(exchange, parts=held), self.resources, coarse_full)
         _ = coarse.step  # while it has all its edges
         coarse_full.release(for_good=True)
         return Step(firsts, coarse, cuts)
@@ -135,7 +142,8 @@ def finest(laplacian: GraphMatrix, resources: Resources) -> Level:
         return level
     extras = map_blocks(finest_level, laplacian.parts, float32_scale(laplacian)).cached()
     # Joined only inside tasks. Dask would count shared arrays twice, and spill them as copies.
-    level = Level(fuse_blocks(or_, laplacian.parts, extras), laplacian.exchange, resources)
-    if resources.holds(laplacian.bounds[-1] * constants.SOLVER_BYTES):
+    parts, n_rows = fuse_blocks(or_, laplacian.parts, extras), int(laplacian.bounds[-1])
+    level = Level(parts, n_rows, laplacian.exchange, resources)
+    if resources.holds(n_rows * constants.SOLVER_BYTES):
         laplacian.memo[finest] = level
     return level

@@ -27,9 +27,10 @@ def _rows(file: TableFile) -> list[tuple[str, dict[str, str]]]:
     keys = [folded(field.name) for field in file.fields] if file.named else []
     at = next((keys.index(folded(key)) for key in _NAME_KEYS if folded(key) in keys), None)
     if at is None and len(file.fields) > 1:
+        found = listed([f.name for f in file.fields]) if file.named else "no such header"
         raise InputError(
             f"{file.path} must have one name a line, or a header with class and any of "
-            f"description, keywords and markers; it has {listed([f.name for f in file.fields])}."
+            f"description, keywords and markers; it has {found}."
         )
     if at and not keys[0] and not all(cell.isdigit() for cell in file.fields[0].sample):
         raise InputError(
@@ -83,7 +84,8 @@ def read_class_file(path: str, encoding: str | None = None) -> NamedClasses:
         options = ReadOptions(encoding=encoding, empty_rows="skip")
         rows = _rows(open_table_file(path, options, _is_header))
     else:
-        rows = [(line, {}) for line in lines]
+        parts = (line.partition("\t") for line in lines)
+        rows = [(name, {"description": rest} if rest else {}) for name, _, rest in parts]
     entries: dict[str, dict[str, list[str]]] = {}
     for name, cells in rows:
         entry = entries.setdefault(unescaped(name.strip()), defaultdict(list))
