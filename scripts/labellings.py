@@ -41,15 +41,16 @@ def searched(X, truth, per_class, seed):
 
 
 def suggested(X, truth, per_class, seed):
-    """The rows that `Labeller` asks for in four rounds."""
+    """The rows that `Labeller` asks for: in four rounds, or in eight if they are many."""
     from scalefme import Labeller
 
     loop, y = Labeller(X, random_state=seed), np.full(len(truth), -1)
-    count = -(-min(per_class * (truth.max() + 1), len(truth) // 3) // 4)
+    rounds = 4 if per_class <= 10 else 8
+    count = -(-min(per_class * (truth.max() + 1), len(truth) // 3) // rounds)
     for done in range(len(truth)):
         rows = loop.suggest(count)
         y[rows] = truth[rows]
-        if done >= 3 and len(np.unique(y)) > 2:
+        if done + 1 >= rounds and len(np.unique(y)) > 2:
             break
         loop.teach({row: truth[row] for row in rows})
     return y

@@ -26,6 +26,7 @@ _CASES = {
     ("missing", 10): 2,
     ("searched", 10): 2,
     ("suggested", 8): 1,
+    ("suggested", 30): 1,
     ("copies", 3): 1,
 }
 START = {
@@ -40,16 +41,18 @@ START = {
     "risk by singletons": 1.0,
     "loss by distance": 0.0,
     "loss by risk": 0.1,
+    "gain by hardness": 0.3,
     "variance by count": 0.3,
     "variance by prior": 0.02,
     "variance by risk": 0.02,
     "variance by unevenness": 0.02,
     "variance by distance": 0.02,
+    "variance by hardness": 0.02,
 }
 _POSITIVE = ("prior's count", "variance")
 # The price of missing by a radian, beside that of a radian of width. At 20 the best interval covers
-# 90%. Labels that are no random sample get less, or their risk would widen every fit's interval.
-_MISS_PRICES = defaultdict(lambda: 12, even=20, random=20)
+# 90%. Labels that may leave no trace get less, or their risk would widen every fit's interval.
+_MISS_PRICES = defaultdict(lambda: 12, even=20, random=20, suggested=20)
 _WEIGHTS = defaultdict(lambda: 1, even=2.5)  # most people's labels are of the plainer kinds
 
 

@@ -50,6 +50,7 @@ def accuracy_terms(indicators: Indicators) -> dict[str, float]:
         "singletons": np.sum(counts < 1.5) / counts.sum() * (np.ptp(counts) > 0),
         "distance": indicators.bias.distance,
         "mean": indicators.bias.mean,
+        "hardness": max(0.0, -indicators.bias.margin),
     }
 
 
@@ -67,6 +68,9 @@ def on_angles(terms: Mapping[str, Any], c: Mapping[str, float]) -> tuple:
     risk = expit(c["risk"] + sum(c[f"risk by {name}"] * terms[name] for name in signs))
     at_stake = np.sin(np.clip(center, 0, np.pi / 2))
     center -= at_stake * (c["loss by distance"] * terms["distance"] + c["loss by risk"] * risk)
+    # Suggested rows are the hardest, so they overstate what is wrong with the others.
+    to_gain = np.cos(np.clip(center, 0, np.pi / 2))
+    center += to_gain * c["gain by hardness"] * terms["hardness"]
 
     variance = (
         c["variance by count"] / worth
@@ -74,6 +78,7 @@ def on_angles(terms: Mapping[str, Any], c: Mapping[str, float]) -> tuple:
         + c["variance by risk"] * risk**2
         + c["variance by unevenness"] * scarcity * terms["unevenness"]
         + c["variance by distance"] * terms["distance"] ** 2
+        + c["variance by hardness"] * terms["hardness"]
     )
     spread = _Z_90 * np.sqrt(variance + _LEAST_VARIANCE + 1 / (4 * terms["rows"]))
     return center - spread, center, center + spread
