@@ -85,10 +85,13 @@ def _judged(model, truth, y):
 def _on_labellings(draws, name):
     X, truth = suite.problem(name)
     found = []
-    for kind in ("even", *ways.KINDS):
+    counts = {kind: 3 if kind == "copies" else 10 for kind in ("even", *ways.KINDS)}
+    for kind, count in [*counts.items(), ("suggested", 30)]:
         for seed in range(draws * (kind != "missing" or truth.max() > 1)):
-            rows, classes, y = ways.labelled(kind, X, truth, seed, 3 if kind == "copies" else 10)
-            found.append({"kind": kind} | _judged(FME().fit(rows, y), classes, y))
+            rows, classes, y = ways.labelled(kind, X, truth, seed, count)
+            found.append(
+                {"kind": "many " * (count > 10) + kind} | _judged(FME().fit(rows, y), classes, y)
+            )
     return found
 
 

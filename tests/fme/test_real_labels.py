@@ -149,6 +149,15 @@ def test_the_interval_covers_under_each_kind_of_labelling(kind):
     assert max(np.ptp(model.accuracy_interval_) for model in models) < most
 
 
+@pytest.mark.parametrize("seed", range(2))
+def test_many_suggested_labels_do_not_hide_how_good_the_rest_is(seed):
+    X, truth = make_blobs(1000, 12, centers=6, cluster_std=6.4, random_state=seed)
+    y = labellings.suggested(X, truth, 25, seed)
+    model = FME().fit(X, y)
+    assert model.loo_accuracy_ < accuracy(model.labels_, truth, y) / 100 - 0.2
+    assert covers(model, truth, y) and np.ptp(model.accuracy_interval_) < 0.2
+
+
 def test_rows_of_a_missing_class_are_shown_by_their_ids(command):
     y = np.where(DIGIT < 7, draw_labels(DIGIT, 10, 0), -1)
     ids = [f"r{row}" for row in range(1000)]

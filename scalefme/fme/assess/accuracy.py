@@ -61,7 +61,8 @@ def on_angles(terms: Mapping[str, Any], c: Mapping[str, float]) -> tuple:
     prior += c["prior by scarcity"] * scarcity
     worth = terms["tested"] + c["prior's count"]
     trust = terms["tested"] / worth
-    center = prior + trust * (terms["left out"] - prior)
+    # A label is tested on a smaller problem than the rows are predicted on, so it does worse.
+    center = prior + trust * (terms["left out"] + c["gain of all labels"] - prior)
 
     # The risk that the labels do not speak for a large part of the rows.
     signs = "mean", "distance", "singletons"
