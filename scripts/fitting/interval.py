@@ -35,7 +35,7 @@ START = {
     "prior by graph": 0.6,
     "prior by scarcity": 0.0,
     "prior's count": 20.0,
-    "gain of all labels": 0.0,
+    "gain of all rows": 0.0,
     "risk": -3.0,
     "risk by mean": 1.0,
     "risk by distance": 1.0,

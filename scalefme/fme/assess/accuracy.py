@@ -42,6 +42,7 @@ def accuracy_terms(indicators: Indicators) -> dict[str, float]:
         "left out": angle((n_tested * indicators.left_out + 0.375) / (n_tested + 0.75)),
         "tested": n_tested,
         "rows": n_rows,
+        "sampled": float(indicators.is_sampled),
         "logistic": angle(indicators.agreements[0]),
         "graph": angle(indicators.agreements[1]),
         "scarcity": indicators.scarcity,
@@ -61,8 +62,9 @@ def on_angles(terms: Mapping[str, Any], c: Mapping[str, float]) -> tuple:
     prior += c["prior by scarcity"] * scarcity
     worth = terms["tested"] + c["prior's count"]
     trust = terms["tested"] / worth
-    # A label is tested on a smaller problem than the rows are predicted on, so it does worse.
-    center = prior + trust * (terms["left out"] + c["gain of all labels"] - prior)
+    # On large data, labels are tested with fewer rows or labels than the fit has, and do worse.
+    left_out = terms["left out"] + c["gain of all rows"] * terms["sampled"]
+    center = prior + trust * (left_out - prior)
 
     # The risk that the labels do not speak for a large part of the rows.
     signs = "mean", "distance", "singletons"

@@ -24,6 +24,7 @@ class Indicators:
     correct: np.ndarray  # for each tested label, whether it was predicted when left out
     left_out: float  # their accuracy, with each class weighted by its size
     n_tested: float  # as an effective count
+    is_sampled: bool  # whether they were tested on less than the whole problem
     n_unlabelled: int
     sizes: np.ndarray  # of the fitted classes
     counts: np.ndarray  # of their labels, with copies counted once
@@ -92,6 +93,7 @@ def measure_indicators(training: Training, combined: Combined, baselines: Baseli
         correct=correct,
         left_out=float(weights @ correct),
         n_tested=effective_count(weights),
+        is_sampled=sample.share < 1,
         n_unlabelled=problem.n_rows - int(labels.counts.sum()),
         sizes=sizes,
         counts=training.counts,
