@@ -1,7 +1,7 @@
 """The problems on which constants are fitted, and those on which they are checked.
 
-`scripts/fit_constants` sees only `DEVELOPMENT`. No constant is fitted to `HELD_OUT`, `STEEP` or
-`HELD_OUT_TABLES`. A problem has at most 1,500 rows, unless its name ends in "-large".
+`scripts/fit_constants` sees only `DEVELOPMENT` and `MORE_LARGE`. No constant is fitted to
+`HELD_OUT`, `STEEP` or `HELD_OUT_TABLES`. Only a "-large" problem has over 1,500 rows.
 """
 
 import numpy as np
@@ -50,6 +50,9 @@ DEVELOPMENT = [
     *("text_hwu64", "text_hwu64-tail", "text_products", "text_isear_emotion", "lang_de_news"),
     *("blobs", "blobs-tail", "moons", "circles", "islands"),
 ]
+# Only for the interval, which must learn how much a sample understates, on data of every kind.
+MORE_LARGE = [f"{name}-large" for name in ("goemotions", "blobs", "chess", "marketing")]
+MORE_LARGE += [f"{name}-large" for name in ("penbased", "ring", "splice")]
 _SHAPES = ("tail", "steep", "pair", "large")
 
 

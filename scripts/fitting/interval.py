@@ -59,7 +59,7 @@ _WEIGHTS = defaultdict(lambda: 1, even=2.5)  # most people's labels are of the p
 
 def _label_sets(name, X, truth):
     """For `_CASES` and for plain numbers of random labels: the kind, X, the truth and y."""
-    is_large = name in suite.LARGE
+    is_large = name.endswith("-large")
     for (kind, per_class), draws in _CASES.items():
         if kind == "missing" and truth.max() < 2:
             continue
