@@ -18,7 +18,8 @@ _problems = []  # which forked processes inherit
 
 
 def _halves():
-    data_sets = [name.partition("-")[0] for name in suite.DEVELOPMENT]
+    names = [*suite.DEVELOPMENT, *suite.MORE_LARGE][: len(_problems)]
+    data_sets = [name.partition("-")[0] for name in names]
     sides = np.unique(data_sets, return_inverse=True)[1] % 2
     return [[own for own, at in zip(_problems, sides, strict=True) if at == s] for s in (0, 1)]
 

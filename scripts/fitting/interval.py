@@ -40,14 +40,13 @@ START = {
     "risk by mean": 1.0,
     "risk by distance": 1.0,
     "risk by singletons": 1.0,
-    "loss by distance": 0.0,
     "loss by risk": 0.1,
     "gain by hardness": 0.3,
+    "gain by unevenness": 0.0,
     "variance by count": 0.3,
     "variance by prior": 0.02,
     "variance by risk": 0.02,
     "variance by unevenness": 0.02,
-    "variance by distance": 0.02,
     "variance by hardness": 0.02,
 }
 _POSITIVE = ("prior's count", "variance")

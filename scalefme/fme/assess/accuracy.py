@@ -70,17 +70,19 @@ def on_angles(terms: Mapping[str, Any], c: Mapping[str, float]) -> tuple:
     signs = "mean", "distance", "singletons"
     risk = expit(c["risk"] + sum(c[f"risk by {name}"] * terms[name] for name in signs))
     at_stake = np.sin(np.clip(center, 0, np.pi / 2))
-    center -= at_stake * (c["loss by distance"] * terms["distance"] + c["loss by risk"] * risk)
+    center -= at_stake * c["loss by risk"] * risk
     # Suggested rows are the hardest, so they overstate what is wrong with the others.
     to_gain = np.cos(np.clip(center, 0, np.pi / 2))
     center += to_gain * c["gain by hardness"] * terms["hardness"]
+    # Logistic regression favours a crowded class, and so agrees less than the accuracy deserves.
+    lopsidedness = scarcity * terms["unevenness"]
+    center += c["gain by unevenness"] * lopsidedness
 
     variance = (
         c["variance by count"] / worth
         + c["variance by prior"] * (1 - trust) ** 2
         + c["variance by risk"] * risk**2
-        + c["variance by unevenness"] * scarcity * terms["unevenness"]
-        + c["variance by distance"] * terms["distance"] ** 2
+        + c["variance by unevenness"] * lopsidedness
         + c["variance by hardness"] * terms["hardness"]
     )
     spread = _Z_90 * np.sqrt(variance + _LEAST_VARIANCE + 1 / (4 * terms["rows"]))
