@@ -47,7 +47,6 @@ START = {
     "variance by prior": 0.02,
     "variance by risk": 0.02,
     "variance by unevenness": 0.02,
-    "variance by hardness": 0.02,
 }
 _POSITIVE = ("prior's count", "variance")
 # The price of missing by a radian, beside that of a radian of width. At 20 the best interval covers

@@ -83,7 +83,6 @@ def on_angles(terms: Mapping[str, Any], c: Mapping[str, float]) -> tuple:
         + c["variance by prior"] * (1 - trust) ** 2
         + c["variance by risk"] * risk**2
         + c["variance by unevenness"] * lopsidedness
-        + c["variance by hardness"] * terms["hardness"]
     )
     spread = _Z_90 * np.sqrt(variance + _LEAST_VARIANCE + 1 / (4 * terms["rows"]))
     return center - spread, center, center + spread
