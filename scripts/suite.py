@@ -53,6 +53,7 @@ DEVELOPMENT = [
 # Only for the interval, which must learn how much a sample understates, on data of every kind.
 MORE_LARGE = [f"{name}-large" for name in ("goemotions", "blobs", "chess", "marketing")]
 MORE_LARGE += [f"{name}-large" for name in ("penbased", "ring", "splice")]
+FOR_INTERVAL = [*DEVELOPMENT, *MORE_LARGE]
 _SHAPES = ("tail", "steep", "pair", "large")
 
 

@@ -94,22 +94,29 @@ def _named_by(index: Any, source: DataSource, is_plain: bool) -> list[tuple]:
     return choices
 
 
+def _refuse_moved_names(index: Any, choices: list[tuple]) -> None:
+    """Matching by position would give a name's label to another row."""
+    for rows, names in choices:
+        if (is_moved := names.isin(rows) & (names != rows)).any():
+            raise InputError(
+                f"The index of y has {index[is_moved][0]!r} in another place than X has, "
+                "but the two cannot be matched: they differ, or one repeats an entry. To "
+                "match by position, pass y.to_numpy()."
+            )
+
+
 def by_index(y: Any, source: DataSource, n_rows: int) -> object:
     """A pandas Series, in the rows' order if its index names them."""
     import pandas as pd
 
     if source.index is not None and source.index.equals(y.index):
         return y
-    choices = _named_by(y.index, source, is_plain := y.index.equals(pd.RangeIndex(len(y))))
+    is_plain = y.index.equals(pd.RangeIndex(len(y)))
+    choices = _named_by(y.index, source, is_plain)
     matches = [(a, b) for a, b in choices if a.is_unique and b.is_unique and b.isin(a).all()]
     if not matches:
-        for rows, names in choices if y.index.dtype.kind == "O" and len(y) == n_rows else ():
-            if (is_moved := names.isin(rows) & (names != rows)).any():
-                raise InputError(
-                    f"The index of y has {y.index[is_moved][0]!r} in another place than X has, "
-                    "but the two cannot be matched: they differ, or one repeats an entry. To "
-                    "match by position, pass y.to_numpy()."
-                )
+        if y.index.dtype.kind == "O" and len(y) == n_rows:
+            _refuse_moved_names(y.index, choices)
         return y
     if len({rows.get_indexer(names).tobytes() for rows, names in matches}) > 1:
         raise InputError(

@@ -48,7 +48,7 @@ def main(only, ablate):
         gains = {name: own for name, own in coefficients.items() if name != "members"}
         _write(MEMBER_WEIGHTS=coefficients["members"], GAINS=gains)
     if only != "combination":
-        problems = in_parallel(interval.observe, [*suite.DEVELOPMENT, *suite.MORE_LARGE])
+        problems = in_parallel(interval.observe, suite.FOR_INTERVAL)
         if ablate:
             ablation.of_interval(problems)
         _write(ACCURACY=interval.fit(problems))
